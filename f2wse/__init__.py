@@ -1,0 +1,1 @@
+"""Fortran stencils on the Cerebras Wafer-Scale Engine."""

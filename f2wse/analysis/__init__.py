@@ -1,0 +1,1 @@
+"""Resolved Fortran to regions: inlining, accesses, dependences and time loops."""

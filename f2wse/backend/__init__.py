@@ -1,0 +1,1 @@
+"""Stencil IR and sizes to CSL: placement, exchanges, vector operations, buffers and tasks."""

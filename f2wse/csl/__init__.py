@@ -1,0 +1,1 @@
+"""The CSL language: tree, printer, parser, comptime evaluator and type checker."""

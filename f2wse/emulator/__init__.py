@@ -1,0 +1,1 @@
+"""Executes CSL behind stand-ins for cslc and the SDK's Python runtime."""

@@ -1,0 +1,1 @@
+"""Fortran text to a resolved tree: source forms, cpp, fparser, symbols, kinds and constants."""

@@ -1,0 +1,1 @@
+"""The host side: Fortran splicing, build files and the launcher."""

@@ -1,0 +1,1 @@
+"""The stencil IR: nodes, text form, verifier and NumPy evaluator."""

@@ -1,0 +1,1 @@
+"""Files that f2wse copies beside what it generates."""
