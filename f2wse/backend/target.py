@@ -1,0 +1,23 @@
+"""The machine that the backend compiles for."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Arch = Literal["wse2", "wse3"]
+
+PE_BYTES = 49_152
+LARGEST_RECTANGLE: dict[Arch, tuple[int, int]] = {"wse2": (750, 994), "wse3": (755, 1170)}
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    arch: Arch = "wse3"
+    fabric: tuple[int, int] | None = None  # most PEs to use; None for the whole wafer
+    preferred: tuple[int, int] | None = None  # stay within this too, as far as memory allows
+
+    @property
+    def limit(self) -> tuple[int, int]:
+        width, height = LARGEST_RECTANGLE[self.arch]
+        if self.fabric is None:
+            return width, height
+        return min(width, self.fabric[0]), min(height, self.fabric[1])

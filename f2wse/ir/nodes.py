@@ -1,0 +1,353 @@
+"""The stencil IR. A region is one device program over a grid of one to three axes.
+
+Axes are numbered, not named: the backend decides which become x, y and z. All fields share one
+coordinate system, so element (i, j) of every field lies at grid point (i, j).
+
+Three kinds of expression differ only in the leaves they may use:
+
+- a *size expression* uses constants and sizes, so it is a constant once the sizes are known;
+- a *scalar expression* may also use scalars and table elements, and is the same on every PE;
+- a *point expression* may also use `Coord` and `Read`, and has a value at each point of a box.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal
+
+
+class Type(StrEnum):
+    REAL = "f32"
+    INT = "i32"
+    BOOL = "bool"
+
+
+class Intent(StrEnum):
+    """Whether the host supplies a value at the start, and whether it takes one back at the end."""
+
+    IN = "in"
+    OUT = "out"  # the host supplies nothing, so the region must set all of it on every path
+    INOUT = "inout"
+    LOCAL = "local"
+
+
+Number = bool | int | float
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """A line of the user's own file."""
+
+    file: str
+    line: int
+
+
+# Expressions
+
+
+@dataclass(frozen=True, slots=True)
+class Const:
+    """A finite constant. A real may carry more digits than f32 holds: it is rounded where it is used."""
+
+    value: Number
+    type: Type
+
+
+@dataclass(frozen=True, slots=True)
+class Var:
+    """A size or a scalar."""
+
+    name: str
+    type: Type
+
+
+@dataclass(frozen=True, slots=True)
+class Coord:
+    """The current point's coordinate along an axis."""
+
+    axis: int
+    type: Type = Type.INT
+
+
+@dataclass(frozen=True, slots=True)
+class Near:
+    """The current point's coordinate plus a size expression, which may span the grid: `u(0) = u(n)`."""
+
+    offset: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class At:
+    """One plane, given by a scalar expression, whatever the current point is."""
+
+    position: Expr
+
+
+Subscript = Near | At
+
+
+@dataclass(frozen=True, slots=True)
+class Read:
+    """An element of a field, with one subscript for each of the field's axes, in their order."""
+
+    field: str
+    subscripts: tuple[Subscript, ...]
+    type: Type
+
+
+@dataclass(frozen=True, slots=True)
+class Element:
+    """An element of a table. The indices are scalar expressions."""
+
+    table: str
+    indices: tuple[Expr, ...]
+    type: Type
+
+
+@dataclass(frozen=True, slots=True)
+class Op:
+    """An operator of `f2wse.ir.operators`. Nothing converts implicitly; build these with `operators.op`."""
+
+    name: str
+    args: tuple[Expr, ...]
+    type: Type
+
+
+Expr = Const | Var | Coord | Read | Element | Op
+
+
+@dataclass(frozen=True, slots=True)
+class Range:
+    """From `low` to `high` inclusive; empty if high < low."""
+
+    low: Expr
+    high: Expr
+
+
+Box = tuple[Range | None, ...]
+"""For each axis of the region a range of scalar expressions, or None if the statement does not use it.
+
+Prefer size expressions. A bound that uses a scalar is a plane (`low == high`) at a run-time position:
+a point source, or the current level of a vertical sweep.
+"""
+
+
+# Declarations
+
+
+@dataclass(frozen=True, slots=True)
+class Size:
+    """An integer that the host supplies and the backend compiles in. A new value means a new compile."""
+
+    name: str
+    value: int
+    known: bool  # False if `value` is only a nominal one, for the translation that precedes any run
+
+
+@dataclass(frozen=True, slots=True)
+class Scalar:
+    """A value that is the same on every PE. A new value never means a new compile."""
+
+    name: str
+    type: Type
+    intent: Intent
+    example: Number | None = None  # a plausible input, for a region's stand-alone test
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    """A host array spread over the grid. Its dimension d runs along `axes[d]` over `bounds[d]`."""
+
+    name: str
+    type: Type
+    intent: Intent
+    axes: tuple[int, ...]
+    bounds: tuple[Range, ...]  # size expressions
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """A small array that every PE holds whole.
+
+    In a *series*, dimension `window` is indexed by the step and may be of any length: the PEs hold a
+    window of it, which the host script moves. Only that dimension's bounds may use scalars, ones that
+    the region never sets, and one statement uses one index along it.
+    """
+
+    name: str
+    type: Type
+    intent: Intent
+    bounds: tuple[Range, ...]  # size expressions
+    window: int | None = None
+
+
+# Statements
+
+
+@dataclass(frozen=True, slots=True)
+class Temp:
+    """Declares a field without bounds or host array, undefined until written, to the end of this block."""
+
+    name: str
+    type: Type
+    axes: tuple[int, ...]
+    source: Source
+
+
+@dataclass(frozen=True, slots=True)
+class Apply:
+    """At every point of the box, `field = value`. All reads see the values from before the statement.
+
+    The box has a range for each axis of the field and for each that `value` uses through `Coord` or
+    `Near`. Along an axis that the field lacks it is a plane. A conditional store is a `select` whose
+    other arm reads the field itself.
+    """
+
+    field: str
+    box: Box
+    value: Expr
+    source: Source
+
+
+Reduction = Literal["add", "max", "min"]
+
+
+@dataclass(frozen=True, slots=True)
+class Reduce:
+    """Folds `value` at every point of the box into a real or integer scalar, starting from what it holds.
+
+    A sum over a box of one point, into zero, is a probe.
+    """
+
+    scalar: str
+    operator: Reduction
+    box: Box
+    value: Expr
+    source: Source
+
+
+@dataclass(frozen=True, slots=True)
+class Assign:
+    """Sets a scalar or a table element to a scalar expression."""
+
+    target: Var | Element
+    value: Expr
+    source: Source
+
+
+@dataclass(frozen=True, slots=True)
+class Swap:
+    """Exchanges the contents of two fields of the same type, axes and bounds, without copying."""
+
+    first: str
+    second: str
+    source: Source
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """`name` stands for `choices[index]`, counted from 0. The choices agree in type, axes and bounds."""
+
+    name: str
+    choices: tuple[str, ...]
+    index: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Bind:
+    """Runs `body` with fields chosen at run time: time-level indices and pointers.
+
+    The indices are evaluated on entry. The body names the views and never their choices, and holds no
+    call-out. The region faults if an index is out of range, or if a view that the body writes stands
+    for the same field as another view.
+    """
+
+    views: tuple[View, ...]
+    body: Block
+    source: Source
+
+
+@dataclass(frozen=True, slots=True)
+class Loop:
+    """Fortran's DO: the bounds are evaluated once, and the counter ends one step past its last value.
+
+    The body does not set the counter. A loop whose counter is a plane of its boxes is a vertical sweep.
+    """
+
+    label: str
+    counter: str
+    first: Expr
+    last: Expr
+    step: Expr
+    body: Block
+    source: Source
+
+
+@dataclass(frozen=True, slots=True)
+class While:
+    label: str
+    condition: Expr
+    body: Block
+    source: Source
+
+
+@dataclass(frozen=True, slots=True)
+class If:
+    condition: Expr
+    then: Block
+    otherwise: Block
+    source: Source
+
+
+@dataclass(frozen=True, slots=True)
+class Exit:
+    """Leaves the enclosing loop that has this label."""
+
+    label: str
+    source: Source
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """Faults unless the scalar condition holds. `reason` says what is wrong when it does not.
+
+    A fault before the first call-out leaves the host's state untouched, so the original loop runs
+    instead. After a call-out it stops the program.
+    """
+
+    condition: Expr
+    reason: str
+    source: Source
+
+
+@dataclass(frozen=True, slots=True)
+class CallOut:
+    """Pauses. The host fetches `reads`, runs its statements number `number` (from 1), and sends `writes`.
+
+    Both name whole scalars, tables and fields, never temporaries. What the host writes only in part is
+    in `reads` too.
+    """
+
+    number: int
+    reads: tuple[str, ...]
+    writes: tuple[str, ...]
+    source: Source
+
+
+Statement = Temp | Apply | Reduce | Assign | Swap | Bind | Loop | While | If | Exit | Check | CallOut
+Block = tuple[Statement, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Region:
+    """Names and labels match `[a-z][a-z0-9_]*`. No two declarations, temporaries or views share a name."""
+
+    name: str
+    rank: int
+    sizes: tuple[Size, ...]
+    scalars: tuple[Scalar, ...]
+    tables: tuple[Table, ...]
+    fields: tuple[Field, ...]
+    body: Block
+    source: Source

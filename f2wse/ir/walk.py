@@ -1,0 +1,174 @@
+"""General ways to look through, and to rebuild, expressions and statements."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+from f2wse.ir.nodes import (
+    Apply,
+    Assign,
+    At,
+    Bind,
+    Block,
+    Box,
+    CallOut,
+    Check,
+    Element,
+    Expr,
+    If,
+    Loop,
+    Near,
+    Op,
+    Range,
+    Read,
+    Reduce,
+    Statement,
+    Subscript,
+    Swap,
+    Var,
+    While,
+)
+from f2wse.ir.operators import op
+
+
+def operands(expr: Expr) -> tuple[Expr, ...]:
+    match expr:
+        case Op():
+            return expr.args
+        case Element():
+            return expr.indices
+        case Read():
+            return tuple(s.offset if isinstance(s, Near) else s.position for s in expr.subscripts)
+    return ()
+
+
+def subexpressions(expr: Expr) -> Iterator[Expr]:
+    """`expr` and all below it, left to right, parents first."""
+    stack = [expr]
+    while stack:
+        node = stack.pop()
+        yield node
+        stack.extend(reversed(operands(node)))
+
+
+def rewrite(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
+    """Applies `change` to every node, leaves first, and folds on the way up."""
+    match expr:
+        case Op():
+            expr = op(expr.name, *(rewrite(arg, change) for arg in expr.args))
+        case Element():
+            expr = replace(expr, indices=tuple(rewrite(index, change) for index in expr.indices))
+        case Read():
+            expr = replace(expr, subscripts=tuple(_rewrite_subscript(s, change) for s in expr.subscripts))
+    return change(expr)
+
+
+def _rewrite_subscript(subscript: Subscript, change: Callable[[Expr], Expr]) -> Subscript:
+    if isinstance(subscript, Near):
+        return Near(rewrite(subscript.offset, change))
+    return At(rewrite(subscript.position, change))
+
+
+def blocks(statement: Statement) -> tuple[Block, ...]:
+    match statement:
+        case Loop() | While() | Bind():
+            return (statement.body,)
+        case If():
+            return (statement.then, statement.otherwise)
+    return ()
+
+
+def statements(block: Iterable[Statement]) -> Iterator[Statement]:
+    """Every statement in the block at any depth, in order, parents first."""
+    for statement in block:
+        yield statement
+        for inner in blocks(statement):
+            yield from statements(inner)
+
+
+def map_blocks(statement: Statement, change: Callable[[Block], Block]) -> Statement:
+    """The statement with `change` applied to the blocks directly inside it."""
+    match statement:
+        case Loop() | While() | Bind():
+            return replace(statement, body=change(statement.body))
+        case If():
+            return replace(statement, then=change(statement.then), otherwise=change(statement.otherwise))
+    return statement
+
+
+def map_box(box: Box, change: Callable[[Expr], Expr]) -> Box:
+    return tuple(span and Range(change(span.low), change(span.high)) for span in box)
+
+
+def map_expressions(statement: Statement, change: Callable[[Expr], Expr]) -> Statement:
+    """The statement with `change` applied to each expression it evaluates itself, not to inner blocks."""
+    match statement:
+        case Apply() | Reduce():
+            return replace(statement, box=map_box(statement.box, change), value=change(statement.value))
+        case Assign(Element() as target, value):
+            target = replace(target, indices=tuple(map(change, target.indices)))
+            return replace(statement, target=target, value=change(value))
+        case Assign():
+            return replace(statement, value=change(statement.value))
+        case Bind():
+            return replace(statement, views=tuple(replace(v, index=change(v.index)) for v in statement.views))
+        case Loop(first=first, last=last, step=step):
+            return replace(statement, first=change(first), last=change(last), step=change(step))
+        case While() | If() | Check():
+            return replace(statement, condition=change(statement.condition))
+    return statement
+
+
+def expressions(statement: Statement) -> list[Expr]:
+    """The expressions that the statement evaluates itself."""
+    found: list[Expr] = []
+
+    def note(expr: Expr) -> Expr:
+        found.append(expr)
+        return expr
+
+    map_expressions(statement, note)
+    return found
+
+
+def names_in(expr: Expr) -> set[str]:
+    names = set()
+    for node in subexpressions(expr):
+        match node:
+            case Var(name) | Read(name) | Element(name):
+                names.add(name)
+    return names
+
+
+def reads(block: Iterable[Statement]) -> set[str]:
+    """The names whose values the block may use. Using a view counts as using all its choices."""
+    names: set[str] = set()
+    for statement in statements(block):
+        for expr in expressions(statement):
+            names |= names_in(expr)
+        match statement:
+            case Reduce():
+                names.add(statement.scalar)
+            case Swap():
+                names |= {statement.first, statement.second}
+            case CallOut():
+                names.update(statement.reads)
+            case Bind():
+                names.update(choice for view in statement.views for choice in view.choices)
+    return names
+
+
+def writes(block: Iterable[Statement]) -> set[str]:
+    """The names whose values the block may change. Writing a view counts as writing all its choices."""
+    names: set[str] = set()
+    for statement in statements(block):
+        match statement:
+            case Apply(name) | Reduce(name) | Assign(Var(name) | Element(name)) | Loop(counter=name):
+                names.add(name)
+            case Swap():
+                names |= {statement.first, statement.second}
+            case CallOut():
+                names.update(statement.writes)
+            case Bind():
+                inner = writes(statement.body)
+                names.update(c for view in statement.views if view.name in inner for c in view.choices)
+    return names
