@@ -1,0 +1,38 @@
+"""What the front end takes and gives."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from f2wse.diagnostics import Diagnostic
+from f2wse.ir.nodes import Region, Source
+
+
+@dataclass(frozen=True, slots=True)
+class FrontOptions:
+    include_dirs: Sequence[Path] = ()
+    defines: Sequence[str] = ()  # each `NAME` or `NAME=VALUE`, without the -D
+    single_precision: bool = False
+    sizes: Mapping[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Offloaded:
+    region: Region
+    statements: tuple[Source, ...]  # the first line of each statement that the device carries out
+
+
+@dataclass(frozen=True, slots=True)
+class HostFile:
+    path: Path  # of the original
+    text: bytes
+    needs: tuple[Path, ...]  # the originals whose modules it uses
+
+
+@dataclass(frozen=True, slots=True)
+class Offload:
+    regions: tuple[Offloaded, ...]
+    declined: tuple[Diagnostic, ...]
+    notes: tuple[Diagnostic, ...]
+    files: tuple[HostFile, ...]  # in an order in which they compile
+    has_main: bool
