@@ -1,0 +1,248 @@
+"""Proves every subscript in bounds, or checks it at run time, or refuses the region.
+
+Fortran that reads outside an array often works by accident, from whatever lies next in memory. The
+device cannot reproduce that, so such a loop has to stay on the host.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import reduce
+
+from f2wse.ir.nodes import (
+    Apply,
+    Assign,
+    At,
+    Block,
+    Check,
+    Const,
+    Coord,
+    Element,
+    Exit,
+    Expr,
+    Field,
+    If,
+    Intent,
+    Loop,
+    Near,
+    Op,
+    Range,
+    Read,
+    Reduce,
+    Region,
+    Scalar,
+    Source,
+    Statement,
+    Type,
+    Var,
+    While,
+)
+from f2wse.ir.operators import const, op
+from f2wse.ir.refusal import Refusal
+from f2wse.ir.walk import map_blocks, map_expressions, names_in, rewrite, subexpressions, writes
+from f2wse.passes.cells import (
+    Cells,
+    Names,
+    Span,
+    border,
+    bounds_of,
+    box_of,
+    declarations,
+    here,
+    integer,
+    span_of,
+    split_constant,
+    touched,
+    varies,
+    within,
+)
+
+WIDEST_OVERHANG = 16  # cells past an array's end that a guarded read may reach
+
+Path = tuple[Expr, ...]  # the conditions under which a subexpression is used
+Counters = Mapping[str, Span]
+
+
+def guard_bounds(region: Region) -> Region:
+    guard = _Guard(region)
+    body = guard.block(region.body, {})
+    return replace(region, scalars=region.scalars + tuple(guard.scalars), body=(*guard.first, *body))
+
+
+def counter_span(loop: Loop) -> Span | None:
+    """The values that the counter can take inside the loop, if its bounds are constants."""
+    ends = span_of(Range(loop.first, loop.last))
+    if ends is None or not isinstance(loop.step, Const):
+        return None
+    return ends if integer(loop.step) > 0 else (ends[1], ends[0])
+
+
+def reach(extent: Range, counters: Counters) -> Span | None:
+    """The values that a range or plane can cover, if they are known before the run."""
+    if span := span_of(extent):
+        return span
+    base, distance = split_constant(extent.low)
+    if isinstance(base, Var) and base.name in counters:
+        return counters[base.name][0] + distance, counters[base.name][1] + distance
+    return None
+
+
+def _all(conditions: Path) -> Expr:
+    return reduce(lambda a, b: op("and", a, b), conditions, const(True))
+
+
+class _Guard:
+    def __init__(self, region: Region) -> None:
+        self.rank = region.rank
+        self.declared = declarations(region)
+        self.tables = {table.name: table for table in region.tables}
+        self.names = Names(region)
+        inputs = [item for items in (region.fields, region.scalars) for item in items]
+        self.constant = {i.name for i in inputs if i.intent in (Intent.IN, Intent.INOUT)} - writes(
+            region.body
+        )
+        self.scalars: list[Scalar] = []
+        self.first: list[Statement] = []  # checks that need only the region's inputs
+        self.checks: list[Statement] = []  # for the statement at hand
+        self.checked: set[tuple[object, ...]] = set()
+
+    def block(self, body: Block, counters: Counters) -> Block:
+        return tuple(result for statement in body for result in self.guarded(statement, counters))
+
+    def guarded(self, statement: Statement, counters: Counters) -> Iterator[Statement]:
+        source = statement.source
+        if isinstance(statement, While) and any(
+            isinstance(node, Element) for node in subexpressions(statement.condition)
+        ):
+            # The test moves into the body, where its checks can run before it on every pass.
+            leave = If(op("not", statement.condition), (Exit(statement.label, source),), (), source)
+            statement = replace(statement, condition=const(True), body=(leave, *statement.body))
+        self.checks = []
+        current = statement
+        statement = map_expressions(statement, lambda expr: self.visit(expr, (), current, counters))
+        if isinstance(statement, Apply):
+            target = here(statement.field, self.declared[statement.field].axes, statement.value)
+            self.read(target, (), statement, counters)
+        elif isinstance(statement, Assign) and isinstance(statement.target, Element):
+            self.element(statement.target, (), source, counters)
+        elif isinstance(statement, Loop):
+            if statement.step == const(0) or not isinstance(statement.step, Const):
+                self.checks.append(
+                    Check(op("ne", statement.step, const(0)), "the loop's step is zero", source)
+                )
+            if span := counter_span(statement):
+                counters = {**counters, statement.counter: span}
+        yield from dict.fromkeys(self.checks)
+        yield map_blocks(statement, lambda body: self.block(body, counters))
+
+    def visit(self, expr: Expr, path: Path, statement: Statement, counters: Counters) -> Expr:
+        def inner(part: Expr, *conditions: Expr) -> Expr:
+            return self.visit(part, path + conditions, statement, counters)
+
+        match expr:
+            case Op("select", (condition, a, b)):
+                condition = inner(condition)
+                return op("select", condition, inner(a, condition), inner(b, op("not", condition)))
+            case Op("and" | "or" as name, (a, b)):
+                # Where the first operand decides, the second does not matter.
+                a = inner(a)
+                return op(name, a, inner(b, a if name == "and" else op("not", a)))
+            case Op(name, args):
+                return op(name, *map(inner, args))
+            case Element():
+                expr = replace(expr, indices=tuple(map(inner, expr.indices)))
+                return self.element(expr, path, statement.source, counters)
+            case Read():
+                assert isinstance(statement, Apply | Reduce)
+                subscripts = tuple(At(inner(s.position)) if isinstance(s, At) else s for s in expr.subscripts)
+                return self.read(replace(expr, subscripts=subscripts), path, statement, counters)
+        return expr
+
+    def position(
+        self, name: str, index: Expr, bounds: Range, path: Path, source: Source, counters: Counters
+    ) -> Expr:
+        """Checks one subscript. Both arms of a select are computed, so under one it is also clamped."""
+        known, allowed = reach(Range(index, index), counters), span_of(bounds)
+        if known and allowed and within(known, allowed):
+            return index
+        inside = op("and", op("le", bounds.low, index), op("le", index, bounds.high))
+        used = _all(tuple(condition for condition in path if not varies(condition)))
+        reason = f"a subscript of {name} is outside its bounds"
+        if allowed and allowed[0] > allowed[1]:
+            raise Refusal("out-of-bounds", reason, source)
+        self.checks.append(Check(op("or", op("not", used), inside), reason, source))
+        clamp = path or isinstance(index, Const)
+        return op("min", op("max", index, bounds.low), bounds.high) if clamp else index
+
+    def element(self, element: Element, path: Path, source: Source, counters: Counters) -> Element:
+        pairs = zip(element.indices, self.tables[element.table].bounds, strict=True)
+        indices = (self.position(element.table, i, bounds, path, source, counters) for i, bounds in pairs)
+        return replace(element, indices=tuple(indices))
+
+    def read(self, read: Read, path: Path, statement: Apply | Reduce, counters: Counters) -> Read:
+        field = self.declared[read.field]
+        if not isinstance(field, Field):
+            return read
+        subscripts = list(read.subscripts)
+        allowed: dict[int, Span] = {}  # the box coordinates at which the read is in bounds
+        for d, (axis, subscript) in enumerate(zip(field.axes, read.subscripts, strict=True)):
+            extent = touched(subscript, statement.box[axis])
+            if isinstance(subscript, Near) and span_of(extent):
+                low, high = bounds_of(field)[axis]
+                allowed[axis] = low - integer(subscript.offset), high - integer(subscript.offset)
+            elif not path and (span := span_of(extent)) and not within(span, bounds_of(field)[axis]):
+                raise _outside(field, axis, span, statement.source)
+            else:
+                safe = self.position(
+                    field.name, extent.low, field.bounds[d], path, statement.source, counters
+                )
+                subscripts[d] = subscript if safe == extent.low else At(safe)
+        spans = {axis: span for axis, e in enumerate(statement.box) if e and (span := span_of(e))}
+        for axis, (low, high) in allowed.items():
+            overhang = max(low - spans[axis][0], spans[axis][1] - high)
+            if overhang > (WIDEST_OVERHANG if path else 0):
+                distance = bounds_of(field)[axis][0] - low
+                span = spans[axis][0] + distance, spans[axis][1] + distance
+                raise _outside(field, axis, span, statement.source)
+        for strip in border(spans, allowed):
+            self.never_used(field.name, _all(path), strip, statement)
+        return replace(read, subscripts=tuple(subscripts))
+
+    def never_used(self, name: str, used: Expr, strip: Cells, statement: Apply | Reduce) -> None:
+        """Makes sure that a read which the strip takes out of bounds is in an arm not taken there."""
+        if any(_false_along(used, axis, span) for axis, span in strip.items()):
+            return
+        box = tuple(a or b for a, b in zip(box_of(strip, self.rank), statement.box, strict=True))
+        inputs = names_in(used).union(*(names_in(extent.low) for extent in box if extent))
+        once = inputs <= self.constant and not any(e and not span_of(e) for e in box)
+        key = (used, box) if once else (used, box, id(statement))
+        if key in self.checked:
+            return
+        self.checked.add(key)
+        source = statement.source
+        count = Var(self.names.fresh("outside"), Type.INT)
+        self.scalars.append(Scalar(count.name, Type.INT, Intent.LOCAL))
+        (self.first if once else self.checks).extend(
+            [
+                Assign(count, const(0), source),
+                Reduce(count.name, "max", box, op("select", used, const(1), const(0)), source),
+                Check(op("eq", count, const(0)), f"a subscript of {name} is outside its bounds", source),
+            ]
+        )
+
+
+def _false_along(condition: Expr, axis: int, span: Span) -> bool:
+    def at(position: int) -> Expr:
+        return rewrite(condition, lambda node: const(position) if node == Coord(axis) else node)
+
+    return span[1] - span[0] < WIDEST_OVERHANG and all(
+        at(p) == const(False) for p in range(span[0], span[1] + 1)
+    )
+
+
+def _outside(field: Field, axis: int, span: Span, source: Source) -> Refusal:
+    low, high = bounds_of(field)[axis]
+    reason = (
+        f"subscript {field.axes.index(axis) + 1} of {field.name} runs over {span[0]}:{span[1]}, "
+        f"outside its bounds {low}:{high}"
+    )
+    return Refusal("out-of-bounds", reason, source)

@@ -1,0 +1,134 @@
+"""Puts the real sizes into a region. The result has no sizes left and guards all its subscripts."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from f2wse.ir.nodes import (
+    Apply,
+    At,
+    Bind,
+    Block,
+    Check,
+    Const,
+    Coord,
+    Expr,
+    Field,
+    If,
+    Near,
+    Range,
+    Read,
+    Reduce,
+    Region,
+    Statement,
+    Subscript,
+    Swap,
+    Temp,
+    Var,
+)
+from f2wse.ir.operators import const
+from f2wse.ir.refusal import Refusal
+from f2wse.ir.walk import map_blocks, map_expressions, rewrite, statements, subexpressions
+from f2wse.passes.bounds import guard_bounds
+from f2wse.passes.cells import declarations, integer, plus, span_of, split_constant
+from f2wse.passes.inline import inline_temporaries
+
+
+def specialise(region: Region, sizes: Mapping[str, int]) -> Region:
+    """Raises Refusal if these sizes are sure to take a subscript out of bounds or to fail a check."""
+    region = _substitute(region, {size.name: int(sizes[size.name]) for size in region.sizes})
+    _refuse_certain_faults(region)
+    # Inlining comes first because it brings a guarded read and its condition together.
+    return guard_bounds(inline_temporaries(region))
+
+
+def _substitute(region: Region, sizes: Mapping[str, int]) -> Region:
+    declared = declarations(region)
+
+    def fold(expr: Expr) -> Expr:
+        return rewrite(expr, lambda e: const(sizes[e.name]) if isinstance(e, Var) and e.name in sizes else e)
+
+    def bounds(ranges: tuple[Range, ...]) -> tuple[Range, ...]:
+        return tuple(Range(fold(extent.low), fold(extent.high)) for extent in ranges)
+
+    def block(body: Block) -> Block:
+        folded = (map_blocks(map_expressions(statement, fold), block) for statement in body)
+        return tuple(result for statement in folded for result in _simplified(statement, declared))
+
+    fields = tuple(replace(field, bounds=bounds(field.bounds)) for field in region.fields)
+    tables = tuple(replace(table, bounds=bounds(table.bounds)) for table in region.tables)
+    return replace(region, sizes=(), fields=fields, tables=tables, body=block(region.body))
+
+
+def _simplified(statement: Statement, declared: Mapping[str, Field | Temp]) -> Iterator[Statement]:
+    match statement:
+        case If(Const(value), then, otherwise):
+            yield from then if value else otherwise
+        case Check(Const(True)):
+            pass
+        case Apply(box=box) | Reduce(box=box):
+            spans = [span_of(extent) for extent in box if extent]
+            if all(span is None or span[0] <= span[1] for span in spans):
+                yield _on_planes(statement, declared)
+        case _:
+            yield statement
+
+
+def _on_planes(statement: Apply | Reduce, declared: Mapping[str, Field | Temp]) -> Apply | Reduce:
+    """One spelling for planes: `Near` wherever the distance is known, and no box axis that the target lacks."""
+    planes = {axis: e.low for axis, e in enumerate(statement.box) if e and e.low == e.high}
+    dropped = planes.keys() - declared[statement.field].axes if isinstance(statement, Apply) else set()
+
+    def respelt(axis: int, subscript: Subscript) -> Subscript:
+        if axis in dropped:
+            return (
+                At(plus(planes[axis], integer(subscript.offset)))
+                if isinstance(subscript, Near)
+                else subscript
+            )
+        if axis in planes and isinstance(subscript, At):
+            (base, start), (other, end) = split_constant(planes[axis]), split_constant(subscript.position)
+            if base == other:
+                return Near(const(end - start))
+        return subscript
+
+    def change(expr: Expr) -> Expr:
+        if isinstance(expr, Coord):
+            return planes.get(expr.axis, expr)
+        if isinstance(expr, Read):
+            return replace(expr, subscripts=tuple(map(respelt, declared[expr.field].axes, expr.subscripts)))
+        return expr
+
+    box = tuple(None if axis in dropped else extent for axis, extent in enumerate(statement.box))
+    return replace(statement, box=box, value=rewrite(statement.value, change))
+
+
+def _refuse_certain_faults(region: Region) -> None:
+    for statement in region.body:
+        if isinstance(statement, Check) and isinstance(statement.condition, Const):
+            raise Refusal("failed-check", statement.reason, statement.source)
+    # What is left unfolded of a size expression has overflowed or divided by zero.
+    shapes = [
+        (end, region.source) for field in region.fields for r in field.bounds for end in (r.low, r.high)
+    ]
+    declared = declarations(region)
+    for statement in statements(region.body):
+        if isinstance(statement, Apply | Reduce):
+            wide = [extent for extent in statement.box if extent and extent.low != extent.high]
+            shapes += [(end, statement.source) for extent in wide for end in (extent.low, extent.high)]
+            reads = [node for node in subexpressions(statement.value) if isinstance(node, Read)]
+            shapes += [
+                (s.offset, statement.source) for r in reads for s in r.subscripts if isinstance(s, Near)
+            ]
+        for group in _exchanged(statement):
+            if len({getattr(declared[name], "bounds", None) for name in group}) > 1:
+                reason = f"{' and '.join(group)} take each other's place but have different bounds"
+                raise Refusal("different-bounds", reason, statement.source)
+    for expr, source in shapes:
+        if not isinstance(expr, Const):
+            raise Refusal("bad-size", "a loop or array bound cannot be computed from these sizes", source)
+
+
+def _exchanged(statement: Statement) -> list[tuple[str, ...]]:
+    if isinstance(statement, Swap):
+        return [(statement.first, statement.second)]
+    return [view.choices for view in statement.views] if isinstance(statement, Bind) else []
