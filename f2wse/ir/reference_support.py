@@ -1,0 +1,257 @@
+"""What every generated NumPy reference starts with: the text below this docstring is copied into it.
+
+So it imports nothing of f2wse, and must run on the SDK container's Python and NumPy, which may be old.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from keyword import iskeyword
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+f32, i32, boolean = np.float32, np.int32, np.bool_
+
+
+class Fault(Exception):
+    """The region cannot go on. The text starts with `file:line: `."""
+
+
+class Leave(Exception):
+    """Leaves the loop with this label."""
+
+
+@contextmanager
+def labelled(label: str) -> Iterator[None]:
+    try:
+        yield
+    except Leave as leave:
+        if leave.args[0] != label:
+            raise
+
+
+def attribute(name: str) -> str:
+    """IR names are lower case, so a capital keeps `lambda` apart from Python's and from all others."""
+    return name.capitalize() if iskeyword(name) else name
+
+
+def undefined(shape: Any, kind: Any) -> Any:
+    """Values that show up in the results if anything uses them."""
+    return np.full(shape, {f32: np.nan, i32: -(2**30) - 12345, boolean: True}[kind], kind)
+
+
+# Operators whose Fortran meaning is not NumPy's
+
+
+def convert(value: Any, kind: Any) -> Any:
+    return np.asarray(value).astype(kind)[()]
+
+
+def divide(a: Any, b: Any) -> Any:
+    return (a - np.fmod(a, b)) // b
+
+
+def sign(a: Any, b: Any) -> Any:
+    return np.where(b < 0, -abs(a), abs(a))[()]
+
+
+def real_power(base: Any, exponent: Any) -> Any:
+    return convert(np.power(convert(base, np.float64), exponent), f32)
+
+
+def integer_power(base: Any, exponent: Any) -> Any:
+    return convert(np.where((exponent < 0) & (abs(base) != 1), 0, np.power(base, abs(exponent))), i32)
+
+
+# Arrays
+
+
+class At(NamedTuple):
+    """A subscript that names one plane. A plain integer is an offset from the current point."""
+
+    position: Any
+
+
+class Box:
+    """The points of a statement: for each axis (low, high), or None. Values broadcast over it."""
+
+    def __init__(self, *spans: tuple[Any, Any] | None) -> None:
+        self.spans = [(0, 0) if span is None else (int(span[0]), int(span[1])) for span in spans]
+        self.shape = tuple(max(high - low + 1, 0) for low, high in self.spans)
+
+    def __bool__(self) -> bool:
+        return all(self.shape)
+
+    def coordinate(self, axis: int) -> Any:
+        low, high = self.spans[axis]
+        shape = [-1 if other == axis else 1 for other in range(len(self.spans))]
+        return np.arange(low, high + 1, dtype=i32).reshape(shape)
+
+    def points(self, value: Any) -> Any:
+        return np.broadcast_to(value, self.shape)
+
+
+class Array:
+    def __init__(self, name: str, data: Any, lows: list[int]) -> None:
+        self.name, self.data, self.lows = name, data, lows
+
+    def part(self, spans: list[tuple[int, int]]) -> Any:
+        index = []
+        for dimension, (first, last) in enumerate(spans):
+            low = self.lows[dimension]
+            high = low + self.data.shape[dimension] - 1
+            if first < low or last > high:
+                raise IndexError(
+                    f"subscript {dimension + 1} of {self.name} is {first if first < low else last}, "
+                    f"outside its bounds {low}:{high}"
+                )
+            index.append(slice(first - low, last - low + 1))
+        return self.data[tuple(index)]
+
+
+class Table(Array):
+    def __getitem__(self, indices: Any) -> Any:
+        return self.element(indices).flat[0]
+
+    def __setitem__(self, indices: Any, value: Any) -> None:
+        self.element(indices)[...] = value
+
+    def element(self, indices: Any) -> Any:
+        return self.part([(int(i), int(i)) for i in (indices if isinstance(indices, tuple) else (indices,))])
+
+
+class Field(Array):
+    """`u[box, 0, -1]` reads at an offset from each point of the box, and `u[box] = ...` stores."""
+
+    def __init__(self, name: str, data: Any, lows: list[int], axes: tuple[int, ...]) -> None:
+        super().__init__(name, data, lows)
+        self.axes = axes
+
+    def __getitem__(self, key: tuple[Any, ...]) -> Any:
+        box, *subscripts = key
+        spans = []
+        for dimension, subscript in enumerate(subscripts):
+            if isinstance(subscript, At):
+                spans.append((int(subscript.position), int(subscript.position)))
+            else:
+                low, high = box.spans[self.axes[dimension]]
+                spans.append((low + int(subscript), high + int(subscript)))
+        in_axis_order = self.part(spans).transpose(np.argsort(self.axes))
+        return in_axis_order[tuple(slice(None) if a in self.axes else None for a in range(len(box.spans)))]
+
+    def __setitem__(self, box: Box, value: Any) -> None:
+        # The copy lets every read see the values from before the statement.
+        self[(box, *[0] * len(self.axes))][...] = np.array(value)
+
+
+class Temporary(Field):
+    """A field without bounds: it grows to hold whatever is touched."""
+
+    def __init__(self, name: str, kind: Any, axes: tuple[int, ...]) -> None:
+        super().__init__(name, undefined([0] * len(axes), kind), [0] * len(axes), axes)
+
+    def part(self, spans: list[tuple[int, int]]) -> Any:
+        old = self.data
+        held = [(low, low + old.shape[d] - 1) for d, low in enumerate(self.lows)] if old.size else spans
+        # Growing by at least its length keeps a vertical sweep from copying it at every level.
+        wanted = [
+            (
+                low if spans[d][0] >= low else spans[d][0] - old.shape[d],
+                high if spans[d][1] <= high else spans[d][1] + old.shape[d],
+            )
+            for d, (low, high) in enumerate(held)
+        ]
+        if wanted != held or not old.size:
+            self.data = undefined([high - low + 1 for low, high in wanted], old.dtype.type)
+            self.lows = [low for low, _ in wanted]
+            if old.size:
+                super().part(held)[...] = old
+        return super().part(spans)
+
+
+def swap(first: Field, second: Field) -> None:
+    first.data, second.data = second.data, first.data
+    first.lows, second.lows = second.lows, first.lows
+
+
+def choose(index: Any, *choices: Field) -> Field:
+    if not 0 <= index < len(choices):
+        raise IndexError(f"an index selects none of {', '.join(choice.name for choice in choices)}")
+    return choices[int(index)]
+
+
+class Device:
+    """Put the sizes and inputs, then call run() until it gives 0, then get the outputs."""
+
+    def __init__(self) -> None:
+        self.state = SimpleNamespace()
+        self.inputs: dict[str, Any] = {}
+        self.paused: Iterator[int] | None = None
+        self.where = ""  # `file:line` of the statement under way
+
+    def program(self, s: Any) -> Iterator[int]:
+        """Yields the number of each call-out."""
+        raise NotImplementedError
+
+    def put(self, name: str, value: Any) -> None:
+        if self.paused is None:
+            self.inputs[name] = np.array(value)
+            return
+        held = getattr(self.state, attribute(name))
+        if isinstance(held, Array):
+            held.data[...] = value
+        else:
+            setattr(self.state, attribute(name), convert(value, held.dtype))
+
+    def get(self, name: str) -> Any:
+        held = getattr(self.state, attribute(name))
+        return held.data.copy() if isinstance(held, Array) else held
+
+    def run(self) -> int:
+        """Starts or resumes. Gives 0 when finished, else the number of the call-out it has paused at."""
+        running, self.paused = self.paused or self.program(self.state), None
+        try:
+            with np.errstate(all="ignore"):
+                number = next(running, 0)
+        except IndexError as error:
+            raise self.fault(str(error)) from None
+        finally:
+            self.inputs = {}
+        self.paused = running if number else None
+        return number
+
+    def fault(self, reason: str) -> Fault:
+        return Fault(f"{self.where}: {reason}")
+
+    def initial(self, name: str, kind: Any, intent: str, bounds: Any = ()) -> Any:
+        shape = tuple(max(int(high) - int(low) + 1, 0) for low, high in bounds)
+        if intent not in ("in", "inout"):
+            return undefined(shape, kind)[()]
+        if name not in self.inputs:
+            raise ValueError(f"the input {name} was not put")
+        if self.inputs[name].shape != shape:
+            raise ValueError(f"{name} has the shape {self.inputs[name].shape}, not {shape}")
+        return convert(self.inputs[name], kind)
+
+    def size(self, name: str, default: int) -> Any:
+        return i32(self.inputs.get(name, default))
+
+    def table(self, name: str, kind: Any, intent: str, bounds: Any) -> Table:
+        return Table(name, self.initial(name, kind, intent, bounds), [int(low) for low, _ in bounds])
+
+    def field(self, name: str, kind: Any, intent: str, bounds: Any, axes: tuple[int, ...]) -> Field:
+        return Field(name, self.initial(name, kind, intent, bounds), [int(low) for low, _ in bounds], axes)
+
+    def do(self, counter: str, first: Any, last: Any, step: Any = 1) -> Iterator[None]:
+        """Fortran's DO: unless it is left early, the counter ends one step past its last value."""
+        first, last, step = int(first), int(last), int(step)
+        if step == 0:
+            raise self.fault("the loop's step is zero")
+        trips = max((last - first + step) // step, 0)
+        for trip in range(trips):
+            setattr(self.state, attribute(counter), i32(first + trip * step))
+            yield
+        setattr(self.state, attribute(counter), convert(first + trips * step, i32))
