@@ -1,0 +1,144 @@
+"""Tells what kind of statement a line is, and has fparser read its parts.
+
+fparser is given one statement or expression at a time. Its parser for whole files loses program units,
+mis-nests loops that share a label, and gives up on a file for one statement that it cannot read.
+"""
+
+import re
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any
+
+from fparser.two import Fortran2003, Fortran2008
+from fparser.two.parser import ParserFactory
+from fparser.two.utils import Base, FparserException
+
+from f2wse.fortran.source import Line
+from f2wse.fortran.text import NAME, masked, nesting, outline
+
+Node = Any  # fparser has no type annotations
+
+LONGEST_STATEMENT = 20_000
+DEEPEST_BRACKETS = 40
+
+TYPE = r"(?:integer|real|logical|character|complex|double\s*precision|double\s*complex|byte|type|class)"
+_TYPE_SPEC = rf"{TYPE}\s*(?:\*\s*\d+|\*?\s*\(#*\))?"
+_PREFIX = rf"(?:(?:pure|impure|elemental|recursive|non_recursive|module|{_TYPE_SPEC})\s*)*"
+_VARIABLE = rf"{NAME}(?:\s*(?:\(#*\)|\[#*\]|%\s*{NAME}))*\s*"
+_UNIT = r"program|module|submodule|subroutine|function|procedure|block\s*data"
+
+# In the order in which they are tried, on the outline. What a pattern leaves over is the `rest`.
+_KINDS = {
+    "do": rf"do\s*(?=\d*\s*,?\s*{NAME}\s*=[^,]*,)",
+    "pointer assignment": rf"(?={_VARIABLE}=>)",
+    "assignment": rf"(?={_VARIABLE}=)",
+    "end unit": rf"end\s*(?:$|{_UNIT})",
+    "end file": r"end\s*file",
+    "end": r"end",
+    "if then": r"if\s*(?=\(#*\)\s*then$)",
+    "if": r"if\s*(?=\()",
+    "else if": r"else\s*if\s*(?=\(#*\)\s*then)",
+    "else where": r"else\s*where",
+    "else": r"else",
+    "select case": r"select\s*case",
+    "select other": r"select\s*(?:type|rank)",
+    "case": r"case",
+    "guard": r"(?:type\s*is|class\s*is|rank)\s*(?=\()|(?:class|rank)\s*default",
+    "subroutine": rf"{_PREFIX}subroutine\s*(?={NAME}\s*(?:\(#*\)\s*)?(?:bind\s*\(#*\))?$)",
+    "function": rf"{_PREFIX}function\s*(?={NAME}\s*\(#*\)\s*(?:(?:result|bind)\s*\(#*\)\s*)*$)",
+    "module procedure": r"module\s*procedure\s*(?:::|(?=[a-z]))",
+    "block data": r"block\s*data",
+    "interface": r"(?:abstract\s*)?interface",
+    "type definition": rf"type\s*(?=,|::|{NAME})",
+    "declaration": rf"(?={TYPE})",
+    "attribute": r"(?=dimension|allocatable|pointer|target|optional|value|volatile|external|intrinsic|save"
+    r"|intent|contiguous|protected|asynchronous|public|private|bind)",
+    "go to": r"go\s*to",
+    "stop": r"(?:error\s*)?stop|pause",
+    "file": r"open|close|inquire|rewind|backspace|flush|wait",
+    "do while": r"do\s*(?=\d*\s*,?\s*(?:while|concurrent|$))",
+    **{
+        keyword: keyword
+        for keyword in (
+            *("program", "module", "submodule", "contains", "use", "import", "implicit", "parameter"),
+            *("common", "equivalence", "data", "namelist", "format", "entry", "enumerator", "enum"),
+            *("procedure", "generic", "final", "sequence", "include", "call", "where", "forall"),
+            *("associate", "block", "critical", "exit", "cycle", "return", "continue", "allocate"),
+            *("deallocate", "nullify", "read", "write", "print"),
+        )
+    },
+}
+_PATTERNS = [(kind, re.compile(pattern)) for kind, pattern in _KINDS.items()]
+_CONSTRUCT_NAME = re.compile(rf"({NAME})\s*:(?!:)\s*")
+_SIGNED_OPERAND = re.compile(
+    rf"(?<!\()[*/]\s*([-+]\s*(?:{NAME}|(?:\d+\.?\d*|\.\d+)(?:[ed][-+]?\d+)?(?:_\w+)?))(?![\w.]|\s*(?:[(%]|\*\*))"
+)
+
+
+class Unreadable(Exception):
+    """The statement is malformed, or beyond fparser."""
+
+
+@dataclass(frozen=True, slots=True)
+class Classified:
+    line: Line
+    kind: str  # a key of _KINDS, or "unknown"
+    name: str | None  # of the construct that it opens
+    head: str  # the keywords
+    rest: str
+
+    @property
+    def text(self) -> str:
+        return f"{self.head} {self.rest}".strip()
+
+
+def classify(line: Line) -> Classified:
+    text, shape = line.text, outline(line.text)
+    name = None
+    if named := _CONSTRUCT_NAME.match(shape):
+        name, text, shape = named[1], text[named.end() :], shape[named.end() :]
+    for kind, pattern in _PATTERNS:
+        if found := pattern.match(shape):
+            return Classified(line, kind, name, text[: found.end()].strip(), text[found.end() :].strip())
+    return Classified(line, "unknown", name, "", text)
+
+
+@cache
+def _prepare() -> None:
+    """Only the symbol table can say whether `max(i, j)` is the intrinsic, so fparser must not guess."""
+    ParserFactory().create(std="f2008")
+    for choices in Base.subclasses.values():
+        choices[:] = [choice for choice in choices if choice.__name__ != "Intrinsic_Function_Reference"]
+
+
+@lru_cache(maxsize=4096)
+def parse(rule: str, text: str) -> Node:
+    """`rule` names one of fparser's classes. Raises Unreadable."""
+    _prepare()
+    if len(text) > LONGEST_STATEMENT or nesting(text) > DEEPEST_BRACKETS:
+        raise Unreadable
+    # gfortran takes `a*-b`, and fparser does not.
+    for found in reversed(list(_SIGNED_OPERAND.finditer(masked(text)))):
+        text = f"{text[: found.start(1)]}({text[found.start(1) : found.end(1)]}){text[found.end(1) :]}"
+    try:
+        node = (getattr(Fortran2008, rule, None) or getattr(Fortran2003, rule))(text.strip())
+    except (FparserException, RecursionError, AssertionError, LookupError, ValueError, TypeError) as problem:
+        raise Unreadable from problem
+    if node is None:
+        raise Unreadable
+    return node
+
+
+def rule_of(node: Node) -> str:
+    return type(node).__name__
+
+
+def listed(node: Node) -> list[Node]:
+    """The items of one of fparser's lists, which may be absent."""
+    if node is None:
+        return []
+    return list(node.items) if rule_of(node).endswith("_List") else [node]
+
+
+def name_of(node: Node) -> str:
+    return str(node).lower()

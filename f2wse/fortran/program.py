@@ -1,0 +1,395 @@
+"""All the files of a program to their resolved units."""
+
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from f2wse.diagnostics import Diagnostic
+from f2wse.fortran import declarations
+from f2wse.fortran.declarations import Declarer, byte_size
+from f2wse.fortran.expressions import Globals, Resolver
+from f2wse.fortran.parse import Classified, Unreadable, classify
+from f2wse.fortran.source import Line, SourceFile, compiler, complaints, error, flags, read_source
+from f2wse.fortran.statements import BodyReader, statement_function
+from f2wse.fortran.text import NAME, bracketed, names, outline, split
+from f2wse.fortran.tree import Assignment, Generic, Opaque, Scope, Symbol, whole
+
+_UNITS = ("program", "module", "submodule", "subroutine", "function", "block data", "module procedure")
+_PREFIXES = ("pure", "impure", "elemental", "recursive")
+
+
+@dataclass(frozen=True, slots=True)
+class Program:
+    files: tuple[SourceFile, ...]  # in an order in which they compile
+    needs: dict[SourceFile, tuple[SourceFile, ...]]  # the files whose modules each uses
+    units: tuple[Scope, ...]  # main program, modules and procedures, contained ones too
+    common: dict[Symbol, Symbol]  # one representative for all declarations of a place in COMMON
+    warnings: tuple[Diagnostic, ...]
+
+    @property
+    def main(self) -> Scope | None:
+        return next((unit for unit in self.units if unit.kind == "program"), None)
+
+
+@dataclass(slots=True)
+class _Unit:
+    """A unit's statements, before they are understood."""
+
+    scope: Scope
+    header: Classified | None
+    items: list[Classified] = field(default_factory=list)
+    children: list["_Unit"] = field(default_factory=list)
+    executable: int = 0  # the position of the first executable statement
+    functions: list[tuple[Scope, Classified]] = field(default_factory=list)  # its statement functions
+
+    def tree(self) -> Iterator["_Unit"]:
+        yield self
+        for child in self.children:
+            yield from child.tree()
+
+
+def read_program(paths: Sequence[Path], include_dirs: Sequence[Path], defines: Sequence[str]) -> Program:
+    """Raises InputError."""
+    files = [read_source(path, include_dirs, defines) for path in paths]
+    reader = _Reader()
+    units = [unit for file in files for unit in _units(file)]
+    for unit in units:
+        reader.register(unit)
+    for unit in units:
+        reader.declare_unit(unit)
+    for unit in units:
+        reader.read_bodies(unit)
+    scopes = tuple(inner.scope for unit in units for inner in unit.tree())
+    needs = {file: tuple(reader.needs.get(file, {})) for file in files}
+    ordered = _in_order(files, needs)
+    warnings = _judge(reader.unreadable, ordered, flags(include_dirs, defines))
+    return Program(ordered, needs, scopes, _match_common(scopes), warnings)
+
+
+def _units(file: SourceFile) -> list[_Unit]:
+    units: list[_Unit] = []
+    stack: list[_Unit] = []
+    interfaces = 0
+    in_type = False
+    for line in file.lines:
+        item = classify(line)
+        expects_unit = not stack or (stack[-1].scope.contains is not None and not interfaces)
+        if expects_unit and item.kind != "end unit":
+            if item.kind not in _UNITS and stack:
+                raise error(line.file, line.first, "a procedure or END should follow CONTAINS", "syntax")
+            header = item if item.kind in _UNITS else None
+            unit = _Unit(_new_scope(header, stack[-1].scope if stack else None, file, line), header)
+            (stack[-1].children if stack else units).append(unit)
+            stack.append(unit)
+            if header:
+                continue
+        if not stack:
+            raise error(line.file, line.first, "this END closes no program unit", "syntax")
+        closes = item.rest.lower() if item.kind == "end" else ""
+        interfaces += (item.kind == "interface") - closes.startswith("interface")
+        in_type = item.kind == "type definition" or (in_type and not closes.startswith("type"))
+        if item.kind == "end unit" and not interfaces:
+            stack.pop().scope.end = line
+        elif item.kind == "contains" and not in_type:
+            stack[-1].scope.contains = line
+        else:
+            stack[-1].items.append(item)
+    if stack:
+        scope = stack[-1].scope
+        raise error(scope.line.file, scope.line.first, f"{scope.kind} {scope.name} has no END", "syntax")
+    return units
+
+
+def _new_scope(header: Classified | None, parent: Scope | None, file: SourceFile, line: Line) -> Scope:
+    if header is None:
+        return Scope("program", "main", parent, file, line)
+    rest = bracketed(header.rest)[1] if header.kind == "submodule" else header.rest
+    scope = Scope("subroutine", next(iter(names(rest)), ""), parent, file, line)
+    match header.kind:
+        case "program" | "module" | "function" | "block data" as kind:
+            scope.kind = kind
+        case "submodule":
+            scope.kind, scope.name = "module", f"{names(header.rest)[0]}:{scope.name}"
+            scope.absent.append("the parent of a submodule")
+            scope.implicit = dict.fromkeys("abcdefghijklmnopqrstuvwxyz")
+    if header.kind in ("subroutine", "function"):
+        scope.attributes |= {word for word in _PREFIXES if word in outline(header.head)}
+        inside, after = bracketed(rest) if "(" in rest else ("", "")
+        scope.dummies = [name.lower() for name in split(inside)]
+        if "bind" in outline(after):
+            scope.attributes.add("bind")
+    if parent:
+        parent.children.append(scope)
+        parent.names[scope.name] = scope
+    return scope
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.shared = Globals()
+        self.pending: dict[str, _Unit] = {}  # modules that are not declared yet
+        self.active: list[Scope] = []
+        self.needs: dict[SourceFile, dict[SourceFile, None]] = {}
+        self.unreadable: list[Line] = []
+        self.declared: set[Scope] = set()
+        self.main: Scope | None = None
+
+    def register(self, unit: _Unit) -> None:
+        scope, earlier = unit.scope, None
+        if scope.kind == "program":
+            earlier, self.main = self.main, scope
+        elif scope.kind != "block data":
+            table = self.shared.modules if scope.kind == "module" else self.shared.externals
+            earlier, table[scope.name] = table.get(scope.name), scope
+            if scope.kind == "module":
+                self.pending[scope.name] = unit
+        if earlier:
+            what = "a main program" if scope.kind == "program" else f"{scope.kind} {scope.name}"
+            reason = f"{what} is already defined at {earlier.line.file}:{earlier.line.first}"
+            raise error(scope.line.file, scope.line.first, reason, "duplicate")
+
+    def _module(self, user: Scope, name: str) -> Scope | None:
+        module = self.shared.modules.get(name)
+        if module in self.active:
+            raise error(
+                user.line.file, user.line.first, f"module {name} uses itself, directly or not", "cycle"
+            )
+        if module:
+            self.declare_unit(self.pending[name])
+            if module.file is not user.file:
+                self.needs.setdefault(user.file, {})[module.file] = None
+        return module
+
+    def declare_unit(self, unit: _Unit) -> None:
+        scope = unit.scope
+        if scope in self.declared:
+            return
+        self.declared.add(scope)
+        self.active.append(scope)
+        if unit.header and unit.header.kind == "submodule":
+            self._module(scope, ":".join(names(bracketed(unit.header.rest)[0])))
+        unit.executable = self._specification(scope, unit.items, 0, unit)
+        if scope.kind != "module":
+            self._note_implicit(unit)
+        for child in unit.children:
+            self.declare_unit(child)
+        self.active.pop()
+
+    def _note_implicit(self, unit: _Unit) -> None:
+        """A name that the host types implicitly is shared with the procedures that it contains."""
+        if unit.children:
+            resolver = Resolver(unit.scope, self.shared)
+            for item in unit.items[unit.executable :]:
+                if item.kind in ("assignment", "do") and (
+                    found := re.search(rf"({NAME})\s*=", item.rest, re.I)
+                ):
+                    if "%" not in item.rest[: found.start()] and "(" not in item.rest[: found.start()]:
+                        resolver.symbol(found[1])
+
+    def _specification(
+        self, scope: Scope, items: list[Classified], position: int, unit: _Unit | None = None
+    ) -> int:
+        """Declares from `position` on, and returns where the declarations end."""
+        declarer = Declarer(scope, self.shared, lambda name: self._module(scope, name))
+        header = unit.header if unit else None
+        if header and header.kind in ("subroutine", "function"):
+            self._dummies(declarer, header)
+        while position < len(items):
+            item = items[position]
+            position += 1
+            if item.kind in ("interface", "type definition"):
+                end = _matching_end(items, position - 1)
+                if item.kind == "interface":
+                    self._interface(declarer, item, items[position:end])
+                else:
+                    self.unreadable += [
+                        member.line for member in declarer.derived_type(item, items[position:end])
+                    ]
+                position = end + 1
+            elif item.kind == "assignment" and unit and (function := statement_function(item, scope)):
+                unit.functions.append((function, item))
+            elif item.kind == "end" and item.rest.lower() == "enum":
+                pass
+            elif (
+                item.kind in declarations.KINDS
+                or item.kind == "enumerator"
+                or _declares(item, items[position:])
+            ):
+                try:
+                    if item.kind in ("unknown", "function"):
+                        raise Unreadable
+                    declarer.declare(item)
+                except Unreadable:
+                    self.unreadable.append(item.line)
+                    declarer.give_up(item)
+            else:
+                position -= 1
+                break
+        if header and scope.result:
+            try:
+                if spec := declarer.type_spec(header.head):
+                    scope.result.type = spec[0]
+            except Unreadable:
+                self.unreadable.append(header.line)
+                scope.result.obstacle = "its type is not understood"
+        declarer.finish()
+        return position
+
+    def _dummies(self, declarer: Declarer, header: Classified) -> None:
+        scope = declarer.scope
+        inside, after = bracketed(header.rest) if "(" in header.rest else ("", "")
+        try:
+            for name in split(inside):
+                if name != "*":
+                    declarer.local(name).attributes.add("dummy")
+            if header.kind == "function":
+                result = re.search(rf"result\s*\(\s*({NAME})", after, re.I)
+                scope.result = declarer.local(result[1] if result else scope.name)
+                scope.result.attributes.add("result")
+        except Unreadable:
+            line = header.line
+            raise error(
+                line.file, line.first, "this list of dummy arguments is malformed", "syntax"
+            ) from None
+
+    def _interface(self, declarer: Declarer, header: Classified, items: list[Classified]) -> None:
+        scope, specifics, depth = declarer.scope, [], 0
+        for item in items:
+            if item.kind == "use" and (
+                used := [name for name in names(item.rest) if "intrinsic" not in name]
+            ):
+                if self.shared.modules.get(used[0]) not in self.active:
+                    self._module(scope, used[0])
+            elif item.kind in ("subroutine", "function"):
+                depth += 1
+                if depth == 1:
+                    body = _new_scope(item, None, scope.file, item.line)
+                    body.attributes.add("interface")
+                    if body.name in scope.dummies or "module" in outline(item.head):
+                        body.attributes.add("dummy")
+                    scope.names[body.name] = body
+                    specifics.append(body.name)
+            elif item.kind == "end unit":
+                depth -= 1
+            elif item.kind in ("module procedure", "procedure") and not depth:
+                specifics += names(item.rest)
+        name = re.sub(r"\s", "", header.rest.lower())
+        self.shared.defines_assignment |= name == "assignment(=)"
+        earlier = scope.lookup(name)
+        if re.fullmatch(NAME, name) and (isinstance(earlier, Generic | Scope) or name not in scope.names):
+            inherited = earlier.specifics if isinstance(earlier, Generic) else []
+            scope.names[name] = Generic([*inherited, *((scope, specific) for specific in specifics)])
+
+    def read_bodies(self, unit: _Unit) -> None:
+        for inner in unit.tree():
+            for function, item in inner.functions:
+                assert function.result
+                try:
+                    value = Resolver(function, self.shared).read(bracketed(item.rest)[1][1:])
+                except Unreadable:
+                    self.unreadable.append(item.line)
+                    value = Opaque(
+                        "a statement function that is not understood",
+                        tuple(Resolver(function, self.shared).mentioned(item.rest)),
+                    )
+                function.body = (Assignment((item.line,), function, whole(function.result), value),)
+            items = inner.items[inner.executable :]
+            inner.scope.body = BodyReader(
+                items, inner.scope, self.shared, self.unreadable, self._specification
+            ).read()
+
+
+def _declares(item: Classified, later: list[Classified]) -> bool:
+    """Whether a statement of unknown kind stands among the declarations."""
+    return item.kind in ("unknown", "function") and (
+        "::" in outline(item.rest) or any(other.kind == "declaration" for other in later[:20])
+    )
+
+
+def _matching_end(items: list[Classified], start: int) -> int:
+    keyword, depth = items[start].kind.split()[0], 0
+    for position in range(start, len(items)):
+        item = items[position]
+        depth += (item.kind == items[start].kind) - (
+            item.kind == "end" and item.rest.lower().startswith(keyword)
+        )
+        if not depth:
+            return position
+    line = items[start].line
+    raise error(line.file, line.first, f"this {keyword.upper()} has no END {keyword.upper()}", "syntax")
+
+
+def _in_order(
+    files: list[SourceFile], needs: dict[SourceFile, tuple[SourceFile, ...]]
+) -> tuple[SourceFile, ...]:
+    ordered: dict[SourceFile, None] = {}
+
+    def visit(file: SourceFile, waiting: tuple[SourceFile, ...]) -> None:
+        if file in waiting:
+            reason = (
+                f"this file and {waiting[-1].path} use each other's modules, so neither can be compiled first"
+            )
+            raise error(str(file.path), 0, reason, "cycle")
+        if file not in ordered:
+            for needed in needs[file]:
+                visit(needed, (*waiting, file))
+            ordered[file] = None
+
+    for file in files:
+        visit(file, ())
+    return tuple(ordered)
+
+
+def _match_common(scopes: Sequence[Scope]) -> dict[Symbol, Symbol]:
+    """Declarations of the same bytes become one variable, if they agree in type and shape."""
+    blocks: dict[str, list[Symbol]] = {}
+    for symbol in (symbol for scope in scopes for symbol in scope.symbols()):
+        if symbol.common:
+            blocks.setdefault(symbol.common[0], []).append(symbol)
+    representatives = {}
+    for block, members in blocks.items():
+        places: dict[object, Symbol] = {}
+        for member in members:
+            shape = tuple((extent.low, extent.high) for extent in member.shape)
+            representatives[member] = places.setdefault((member.common, member.type, shape), member)
+        spans = {s: (s.common[1], s.common[1] + (byte_size(s) or 1)) for s in places.values() if s.common}
+        for member in members:
+            start, end = spans[representatives[member]]
+            others = (span for other, span in spans.items() if other is not representatives[member])
+            if any(low < 0 or (low < end and start < high) for low, high in others):
+                member.obstacle = member.obstacle or f"COMMON /{block}/ is laid out differently elsewhere"
+    return representatives
+
+
+def _judge(lines: list[Line], files: tuple[SourceFile, ...], options: list[str]) -> tuple[Diagnostic, ...]:
+    """The compiler tells a syntax error from valid Fortran that is merely beyond this reader."""
+    if not lines:
+        return ()
+    with tempfile.TemporaryDirectory() as folder:
+        command = [
+            *compiler(),
+            "-fsyntax-only",
+            "-std=legacy",
+            "-ffree-line-length-none",
+            f"-J{folder}",
+            *options,
+        ]
+        command += [os.path.join(".", file.path) for file in files]
+        try:
+            done = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, check=False)
+        except OSError:
+            raise error(
+                lines[0].file, lines[0].first, f"cannot read `{lines[0].text[:60]}`", "syntax"
+            ) from None
+    for file, number, text in complaints(os.fsdecode(done.stderr)):
+        for line in lines:
+            if os.path.basename(file) == os.path.basename(line.file) and line.first <= number <= line.last:
+                raise error(line.file, number, f"syntax error in `{line.text[:60]}`: {text}", "syntax")
+    text = "this statement is not understood, so it and what it touches stay on the host"
+    return tuple(
+        Diagnostic(line.file, line.first, "warning", text, "unreadable") for line in dict.fromkeys(lines)
+    )
