@@ -6,7 +6,6 @@ device cannot reproduce that, so such a loop has to stay on the host.
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import reduce
 
 from f2wse.ir.nodes import (
     Apply,
@@ -87,7 +86,10 @@ def reach(extent: Range, counters: Counters) -> Span | None:
 
 
 def _all(conditions: Path) -> Expr:
-    return reduce(lambda a, b: op("and", a, b), conditions, const(True))
+    result: Expr = const(True)
+    for condition in conditions:
+        result = op("and", result, condition)
+    return result
 
 
 class _Guard:

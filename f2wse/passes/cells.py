@@ -138,6 +138,7 @@ class Names:
         self.taken.update(
             item.name for items in (region.sizes, region.scalars, region.tables) for item in items
         )
+        self.original = frozenset(self.taken)
         self.counts: dict[str, int] = {}
 
     def fresh(self, stem: str) -> str:

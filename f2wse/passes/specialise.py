@@ -74,7 +74,7 @@ def _simplified(statement: Statement, declared: Mapping[str, Field | Temp]) -> I
 
 
 def _on_planes(statement: Apply | Reduce, declared: Mapping[str, Field | Temp]) -> Apply | Reduce:
-    """One spelling for planes: `Near` wherever the distance is known, and no box axis that the target lacks."""
+    """One spelling for planes: `Near` where the distance is known, and no box axis that the target lacks."""
     planes = {axis: e.low for axis, e in enumerate(statement.box) if e and e.low == e.high}
     dropped = planes.keys() - declared[statement.field].axes if isinstance(statement, Apply) else set()
 

@@ -1,0 +1,150 @@
+"""Lowers a specialised region to a plan for one placement."""
+
+from collections.abc import Iterator, Mapping
+from itertools import combinations
+
+from f2wse.backend.formulas import Formulas
+from f2wse.backend.placement import Placement
+from f2wse.backend.plan import AllReduce, Declare, Nested, Page, Plan, Steps
+from f2wse.backend.scopes import Scopes
+from f2wse.backend.transfers import joined
+from f2wse.ir.nodes import (
+    Apply,
+    Assign,
+    Bind,
+    Block,
+    Check,
+    Element,
+    Expr,
+    If,
+    Loop,
+    Range,
+    Read,
+    Reduce,
+    Region,
+    Statement,
+    Swap,
+    Temp,
+    While,
+)
+from f2wse.ir.operators import const, op
+from f2wse.ir.refusal import Refusal
+from f2wse.ir.walk import blocks, expressions, names_in, statements, subexpressions, writes
+from f2wse.passes.bounds import counter_span, reach
+from f2wse.passes.cells import Span, cells_of, declarations, here, touched
+
+
+def lower(region: Region, placement: Placement, frugal: bool) -> Plan:
+    """A `frugal` plan saves memory by fetching and computing again what it could have kept."""
+    lowering = _Lowering(region, placement, frugal)
+    lowering.block(region.body, {})
+    return Plan(joined(lowering.scopes.steps), lowering.formulas.arrays, lowering.formulas.coordinates)
+
+
+class _Lowering:
+    def __init__(self, region: Region, placement: Placement, frugal: bool) -> None:
+        self.placement = placement
+        self.frugal = frugal
+        self.scopes = Scopes()
+        self.formulas = Formulas(region, placement, self.scopes)
+        self.declared = declarations(region)
+        self.series = {table.name: table.window for table in region.tables if table.window is not None}
+        # These count as always changing: a read must follow its index's check and its window's move.
+        roots = (root for statement in statements(region.body) for root in expressions(statement))
+        elements = (node for root in roots for node in subexpressions(root) if isinstance(node, Element))
+        self.indexed = {e.table for e in elements if any(map(names_in, e.indices))} | self.series.keys()
+        self.views = {v.name for s in statements(region.body) if isinstance(s, Bind) for v in s.views}
+
+    def block(self, body: Block, counters: Mapping[str, Span]) -> None:
+        for statement in body:
+            self.formulas.source = statement.source
+            self.scopes.steps.extend(dict.fromkeys(self.pages(statement)))
+            self.statement(statement, counters)
+            self.scopes.forget(self.changes(statement))
+            if self.frugal:
+                self.scopes.forget_local()
+
+    def changes(self, statement: Statement) -> set[str]:
+        inside = list(statements([statement]))
+        declared = {s.name for s in inside if isinstance(s, Temp)}
+        declared.update(view.name for s in inside if isinstance(s, Bind) for view in s.views)
+        return writes([statement]) | declared | self.indexed
+
+    def pages(self, statement: Statement) -> Iterator[Page]:
+        roots = expressions(statement) + ([statement.target] if isinstance(statement, Assign) else [])
+        for node in (node for root in roots for node in reversed(list(subexpressions(root)))):
+            if isinstance(node, Element) and node.table in self.series:
+                yield Page(node.table, node.indices[self.series[node.table]])
+
+    def statement(self, statement: Statement, counters: Mapping[str, Span]) -> None:
+        steps = self.scopes.steps
+        match statement:
+            case Temp(name):
+                steps.append(Declare(name))
+            case Apply(field, box, value):
+                steps.extend(dict.fromkeys(self.on_grid(statement, counters)))
+                self.formulas.store(field, box, value)
+            case Reduce(scalar, operator, box, value):
+                steps.extend(dict.fromkeys(self.on_grid(statement, counters)))
+                kernel = self.formulas.kernel(operator, box, self.formulas.lowered(value, box))
+                axes = tuple(
+                    a for a, extent in enumerate(box) if extent and not self.placement.axes[a].is_local
+                )
+                steps.append(AllReduce(scalar, value.type, operator, kernel, axes))
+            case Swap(first, second) if {first, second} & self.views:
+                raise Refusal("swapped-view", "it swaps arrays that are chosen at run time", statement.source)
+            case Loop() | While() | If() | Bind():
+                if isinstance(statement, Bind):
+                    steps.extend(_view_checks(statement))
+                if isinstance(statement, Loop) and (span := counter_span(statement)):
+                    counters = {**counters, statement.counter: span}
+                inner = tuple(self.nested(statement, body, counters) for body in blocks(statement))
+                steps.append(Nested(statement, inner))
+            case _:
+                steps.append(statement)
+
+    def nested(self, statement: Statement, body: Block, counters: Mapping[str, Span]) -> Steps:
+        # Even a frugal plan fetches ahead of a sweep, which would otherwise fetch again at every level.
+        boxes = [s.box for s in statements(body) if isinstance(s, Apply | Reduce)]
+        sweeps = all(cells_of(box) is None for box in boxes)
+        repeats = isinstance(statement, Loop | While) and (sweeps or not self.frugal)
+        with self.scopes.nested(self.changes(statement), repeats) as steps:
+            self.block(body, counters)
+        return joined(steps)
+
+    def on_grid(self, statement: Apply | Reduce, counters: Mapping[str, Span]) -> Iterator[Check]:
+        """A temporary has no bounds to check, but a plane of it must still lie on the grid."""
+        reads = [node for node in subexpressions(statement.value) if isinstance(node, Read)]
+        if isinstance(statement, Apply):
+            reads.append(here(statement.field, self.declared[statement.field].axes, statement.value))
+        planes: list[tuple[int, Range]] = []
+        for read in reads:
+            if isinstance(temporary := self.declared[read.field], Temp):
+                pairs = zip(temporary.axes, read.subscripts, strict=True)
+                planes += [(axis, touched(subscript, statement.box[axis])) for axis, subscript in pairs]
+        if not any(isinstance(self.declared[read.field], Temp) for read in reads) and reads:
+            return
+        planes += [(axis, extent) for axis, extent in enumerate(statement.box) if extent]
+        for number, plane in planes:
+            if reach(plane, counters) is None:
+                axis = self.placement.axes[number]
+                reason = "a subscript lies outside all the arrays of the loop"
+                yield Check(_between(plane.low, axis.low, axis.high), reason, statement.source)
+
+
+def _between(value: Expr, low: int, high: int) -> Expr:
+    return op("and", op("le", const(low), value), op("le", value, const(high)))
+
+
+def _view_checks(bind: Bind) -> Iterator[Check]:
+    written = writes(bind.body)
+    for view in bind.views:
+        reason = f"the index that chooses among {', '.join(view.choices)} is out of range"
+        yield Check(_between(view.index, 0, len(view.choices) - 1), reason, bind.source)
+    for first, second in combinations(bind.views, 2):
+        if not {first.name, second.name} & written:
+            continue
+        for i, name in enumerate(first.choices):
+            for j in (j for j, other in enumerate(second.choices) if other == name):
+                apart = op("or", op("ne", first.index, const(i)), op("ne", second.index, const(j)))
+                yield Check(apart, f"{first.name} and {second.name} are both {name}", bind.source)

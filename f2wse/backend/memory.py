@@ -1,0 +1,159 @@
+"""Gives every array a buffer, shared among temporaries that are never alive together, and counts bytes."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from f2wse.backend.plan import (
+    AllReduce,
+    Broadcast,
+    Exchange,
+    Kernel,
+    Mapped,
+    Nested,
+    Plan,
+    Steps,
+    Store,
+    all_steps,
+    arrays_in,
+)
+from f2wse.backend.target import PE_BYTES
+from f2wse.ir.nodes import Assign, Bind, Check, Region, Swap, Table, Type
+from f2wse.ir.walk import statements, subexpressions
+from f2wse.passes.cells import integer
+
+WORD = 4
+MOST_ARRAY_BYTES = 40_960
+SERIES_WORDS = 1024  # for the windows of all series together
+SMALLEST_WINDOW = 32
+
+# No compiler's output has been measured, so these allowances for code are estimates.
+FIXED_BYTES = 5_600  # memcpy on WSE-3, the task table and the stack
+HALO_BYTES = 3_000
+LINE_BYTES = 1_200
+DSD_OPERATION_BYTES = 40
+LANE_BYTES = 48
+STEP_BYTES = 24
+SCALAR_NODE_BYTES = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Buffer:
+    name: str
+    type: Type  # a logical is stored as an integer
+    words: int
+
+
+@dataclass(frozen=True, slots=True)
+class Memory:
+    buffers: tuple[Buffer, ...]
+    home: Mapping[str, Buffer]  # of each array but the views; of a swapped one, at the start
+    swapped: tuple[str, ...]
+    table_shapes: Mapping[str, tuple[int, ...]]
+    array_bytes: int
+    code_bytes: int
+
+    @property
+    def fits(self) -> bool:
+        return self.array_bytes <= MOST_ARRAY_BYTES and self.array_bytes + self.code_bytes <= PE_BYTES
+
+
+def allocate(region: Region, plan: Plan) -> Memory:
+    everything = list(statements(region.body))
+    swapped = tuple(dict.fromkeys(n for s in everything if isinstance(s, Swap) for n in (s.first, s.second)))
+    views = [view for s in everything if isinstance(s, Bind) for view in s.views]
+    chosen = [name for view in views for name in view.choices]
+    aliases = {view.name for view in views}
+    own = dict.fromkeys([*(field.name for field in region.fields), *swapped, *chosen, *plan.coordinates])
+    home = {
+        name: Buffer(f"{'b' if name in swapped else 'f'}_{name}", _stored(array.type), array.words)
+        for name in own
+        if name not in aliases and (array := plan.arrays[name])
+    }
+    lives = {
+        name: life for name, life in _lives(plan.steps).items() if name not in own and name not in aliases
+    }
+    home |= _shared(lives, plan)
+    buffers = tuple(dict.fromkeys(home.values()))
+    shapes = table_shapes(region)
+    words = sum(buffer.words for buffer in buffers) + sum(map(math.prod, shapes.values()))
+    code = _code_bytes(plan.steps) + 2 * WORD * len(region.scalars)
+    return Memory(buffers, home, swapped, shapes, WORD * words, code)
+
+
+def table_shapes(region: Region) -> dict[str, tuple[int, ...]]:
+    share = SERIES_WORDS // max(1, sum(table.window is not None for table in region.tables))
+
+    def shape(table: Table) -> tuple[int, ...]:
+        fixed = {d: r for d, r in enumerate(table.bounds) if d != table.window}
+        extents = {d: max(1, integer(r.high) - integer(r.low) + 1) for d, r in fixed.items()}
+        window = max(SMALLEST_WINDOW, share // math.prod(extents.values()))
+        return tuple(extents.get(d, window) for d in range(len(table.bounds)))
+
+    return {table.name: shape(table) for table in region.tables}
+
+
+def _stored(kind: Type) -> Type:
+    return Type.REAL if kind is Type.REAL else Type.INT
+
+
+def _lives(steps: Steps) -> dict[str, tuple[int, int]]:
+    """From an array's first step to its last, or to the end of a nested step that it entered alive."""
+    lives: dict[str, tuple[int, int]] = {}
+    clock = 0
+
+    def visit(block: Steps) -> None:
+        nonlocal clock
+        for step in block:
+            clock += 1
+            for name in arrays_in(step):
+                lives[name] = lives.get(name, (clock, clock))[0], clock
+            if isinstance(step, Nested):
+                entered = clock
+                for inner in step.blocks:
+                    visit(inner)
+                lives.update(
+                    {n: (first, clock) for n, (first, last) in lives.items() if first < entered < last}
+                )
+
+    visit(steps)
+    return lives
+
+
+def _shared(lives: Mapping[str, tuple[int, int]], plan: Plan) -> dict[str, Buffer]:
+    """Largest first, so that small arrays fill the gaps in the buffers that large ones need anyway."""
+    tenants: dict[Buffer, list[tuple[int, int]]] = {}
+    home = {}
+    for name in sorted(lives, key=lambda name: -plan.arrays[name].words):
+        (first, last), array = lives[name], plan.arrays[name]
+        vacant = (
+            buffer
+            for buffer, taken in tenants.items()
+            if buffer.type is _stored(array.type) and all(last < start or end < first for start, end in taken)
+        )
+        home[name] = next(vacant, Buffer(f"scratch_{len(tenants)}", _stored(array.type), array.words))
+        tenants.setdefault(home[name], []).append((first, last))
+    return home
+
+
+def _code_bytes(steps: Steps) -> int:
+    everything = list(all_steps(steps))
+    total = FIXED_BYTES
+    total += HALO_BYTES * any(isinstance(step, Exchange) and step.lanes for step in everything)
+    total += 2 * LINE_BYTES * any(isinstance(step, AllReduce | Broadcast) for step in everything)
+    for step in everything:
+        match step:
+            case Kernel(operations=operations) | AllReduce(kernel=Kernel(operations=operations)):
+                total += STEP_BYTES + DSD_OPERATION_BYTES * sum(not isinstance(o, Store) for o in operations)
+                for operation in operations:
+                    if isinstance(operation, Mapped):
+                        total += SCALAR_NODE_BYTES * 4 * len(operation.inputs)
+                    elif isinstance(operation, Store):
+                        total += SCALAR_NODE_BYTES * sum(1 for _ in subexpressions(operation.value))
+            case Exchange(copies, lanes):
+                total += STEP_BYTES + DSD_OPERATION_BYTES * len(copies) + LANE_BYTES * len(lanes)
+            case Assign(value=expr) | Check(condition=expr):
+                total += SCALAR_NODE_BYTES * sum(1 for _ in subexpressions(expr))
+            case Nested():
+                total += STEP_BYTES
+    return total

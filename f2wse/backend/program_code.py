@@ -1,0 +1,218 @@
+"""Puts the generated parts together as layout.csl and pe.csl, with the library files that they import."""
+
+import json
+import math
+from collections.abc import Mapping
+from importlib.resources import files
+
+from f2wse.backend.flow_code import FlowCode
+from f2wse.backend.interface import Interface
+from f2wse.backend.kernel_code import KernelCode
+from f2wse.backend.memory import Memory
+from f2wse.backend.placement import Placement
+from f2wse.backend.plan import AllReduce, Broadcast, Exchange, Plan, all_steps
+from f2wse.backend.scalar_code import ScalarCode, bare, braced, indented, stored_type, where
+from f2wse.ir.nodes import Bind, Region, Type
+from f2wse.ir.walk import statements
+
+Lines = list[str]
+
+ZERO = {Type.REAL: "0.0", Type.INT: "0", Type.BOOL: "false"}
+FLAGS = {
+    "x_odd": "x % 2 == 1",
+    "y_odd": "y % 2 == 1",
+    "has_west": "x > 0",
+    "has_east": "x + 1 < width",
+    "has_north": "y > 0",
+    "has_south": "y + 1 < height",
+}
+LINE_ROUTES = {"x": ("eastward", "westward", 16), "y": ("southward", "northward", 17)}  # with a task id
+DISPATCH_TASK = 18
+
+
+def program_files(
+    region: Region, plan: Plan, placement: Placement, memory: Memory, arch: str, sizes: Mapping[str, int]
+) -> dict[str, str]:
+    program = _Program(region, plan, placement, memory)
+    pe = program.pe()
+    libraries = [name for name in ("routes", "halo", "line", "axis", "arithmetic") if f'"{name}.csl"' in pe]
+    runtime = files("f2wse.runtime")
+    return {
+        "layout.csl": program.layout(),
+        "pe.csl": pe,
+        **{
+            f"{name}.csl": runtime.joinpath(f"csl/{name}.csl").read_text(encoding="utf-8")
+            for name in libraries + ["lane"] * ("halo" in libraries)
+        },
+        "wafer.py": runtime.joinpath("wafer.py").read_text(encoding="utf-8"),
+        "region.json": json.dumps(program.interface.manifest(arch, sizes, program.flow.stops), indent=1)
+        + "\n",
+    }
+
+
+def _text(*paragraphs: Lines) -> str:
+    return "\n\n".join("\n".join(lines) for lines in paragraphs if lines) + "\n"
+
+
+class _Program:
+    def __init__(self, region: Region, plan: Plan, placement: Placement, memory: Memory) -> None:
+        self.region = region
+        self.plan = plan
+        self.placement = placement
+        self.memory = memory
+        self.scalar = ScalarCode(region, memory.table_shapes)
+        self.kernels = KernelCode(plan, placement, memory, self.scalar)
+        self.flow = FlowCode(self.kernels, plan.steps)
+        self.interface = Interface(region, placement, memory, self.scalar)
+        steps = list(all_steps(plan.steps))
+        self.lanes = [lane for step in steps if isinstance(step, Exchange) for lane in step.lanes]
+        along = {axis for step in steps if isinstance(step, AllReduce) for axis in step.axes}
+        along.update(step.axis for step in steps if isinstance(step, Broadcast))
+        self.lines = sorted((placement.axes[number] for number in along), key=lambda axis: axis.role)
+        self.reduced = sorted({step.type for step in steps if isinstance(step, AllReduce)})
+        self.spread = sorted(
+            (axis for axis in placement.axes if not axis.is_local), key=lambda axis: axis.role
+        )
+        self.flags = FLAGS if self.lanes or self.lines else {}
+
+    def heading(self) -> Lines:
+        width, height = self.placement.pes
+        lines = [f"// {self.region.name}: translated by f2wse from {where(self.region.source)}.", "//"]
+        lines.append(f"// {width} x {height} PEs. The grid's axes:")
+        for axis in sorted(self.placement.axes, key=lambda axis: axis.role):
+            lines.append(f"//   {axis.role}: positions {axis.low} to {axis.high}, {axis.tile} on each PE")
+        return lines
+
+    def layout(self) -> str:
+        width, height = self.placement.pes
+        arguments = [
+            ".memcpy_params = memcpy.get_params(x),",
+            *(f".{k} = {v}," for k, v in self.flags.items()),
+        ]
+        place = ['@set_tile_code(x, y, "pe.csl", .{', *indented(arguments), "});"]
+        tiles = braced("for (@range(i16, width)) |x|", braced("for (@range(i16, height)) |y|", place))
+        names = [
+            f'@export_name("{name}", [*]{kind}, true);' for name, kind in self.interface.exports().items()
+        ]
+        names += [f'@export_name("{name}", fn() void);' for name in ("start", "proceed")]
+        return _text(
+            self.heading(),
+            [f"const width: i16 = {width};", f"const height: i16 = {height};"],
+            ['const memcpy = @import_module("<memcpy/get_params>", .{ .width = width, .height = height });'],
+            braced("layout", ["@set_rectangle(width, height);", *tiles, "", *names]),
+        )
+
+    def pe(self) -> str:
+        pieces = [
+            [f"// Runs at: {p.purpose}.", *braced(f"fn {p.name}() void", p.lines)] for p in self.flow.pieces
+        ]
+        code = _text(*self.kernels.functions, *pieces, *self.control())
+        parameters = ["param memcpy_params;", *(f"param {flag}: bool;" for flag in self.flags)]
+        return _text(self.heading(), parameters, self.imports(code), *self.data(), [code.rstrip()])
+
+    def imports(self, code: str) -> Lines:
+        def module(name: str, file: str, **arguments: object) -> Lines:
+            given = [f".{key} = {value}," for key, value in arguments.items()]
+            return [f'const {name} = @import_module("{file}.csl", .{{', *indented(given), "});"]
+
+        lines = ['const sys = @import_module("<memcpy/memcpy>", memcpy_params);']
+        for name, file in (("coordinates", "<layout>"), ("math", "<math>"), ("arithmetic", "arithmetic.csl")):
+            if f"{name}." in code:
+                lines.append(f'const {name} = @import_module("{file}");')
+        for axis in self.spread:
+            lines += module(f"{axis.role}_axis", "axis", lowest=axis.low, cells=axis.tile)
+        if self.flags:
+            lines += module("routes", "routes", **{flag: flag for flag in self.flags})
+        if self.lanes:
+            routes = {way: f"routes.{way}" for ways in LINE_ROUTES.values() for way in ways[:2]}
+            most_terms = 1 + max((distance for lane in self.lanes for distance, _ in lane.terms), default=0)
+            lines += module("halo", "halo", **routes, most_terms=most_terms, on_done="carry_on")
+        for axis in self.lines:
+            forward, backward, task = LINE_ROUTES[axis.role]
+            routes = {"forward": f"routes.{forward}", "backward": f"routes.{backward}"}
+            moved = f"@get_local_task_id({task})"
+            lines += module(
+                f"{axis.role}_line", "line", **routes, count=axis.pes, moved_id=moved, on_done="carry_on"
+            )
+        return lines
+
+    def data(self) -> list[Lines]:
+        region, memory, exports = self.region, self.memory, self.interface.exports()
+
+        def array(name: str, words: int, kind: str) -> str:
+            return f"var {name} = @zeros([{words}]{kind});"
+
+        def pointer(name: str, home: str) -> str:
+            buffer = memory.home[home]
+            return f"var f_{name}: [*]{stored_type(buffer.type)} = &{buffer.name};"
+
+        views = [view for s in statements(region.body) if isinstance(s, Bind) for view in s.views]
+        pointers = [pointer(name, name) for name in memory.swapped] + [
+            pointer(v.name, v.choices[0]) for v in views
+        ]
+        tables = [
+            array(f"t_{table.name}", math.prod(memory.table_shapes[table.name]), stored_type(table.type))
+            for table in region.tables
+        ]
+        scalars = [f"var s_{s.name}: {s.type} = {ZERO[s.type]};" for s in region.scalars]
+        scalars += [f"var {name}: f32 = 0.0;" for name in self.scalar.coefficients.values()]
+        scalars += [f"var partial_{kind}: {kind} = {ZERO[kind]};" for kind in self.reduced]
+        shared = [f"var {name}: i32 = 0;" for name in self.interface.slots if not name.startswith("s_")]
+        shared += [
+            array(n, self.interface.count(kind), kind) for n, kind in exports.items() if n.startswith("host_")
+        ]
+        shared += [f"var {name}_address: [*]{kind} = &{name};" for name, kind in exports.items()]
+        return [
+            ["// Each field's tile, and scratch that temporaries share."]
+            + [array(buffer.name, buffer.words, stored_type(buffer.type)) for buffer in memory.buffers],
+            ["// Fields that change buffers instead of being copied.", *pointers] * bool(pointers),
+            ["// Tables, which every PE holds whole.", *tables] * bool(tables),
+            ["// Scalars, the same on every PE.", *scalars, *self.flow.variables, "var next_piece: i16 = 0;"],
+            ["// What the host reads and writes.", *shared],
+            [f"const dispatch_id: local_task_id = @get_local_task_id({DISPATCH_TASK});"],
+        ]
+
+    def control(self) -> list[Lines]:
+        cases = [f"{piece.number} => {{ {piece.name}(); }}," for piece in self.flow.pieces]
+        exports = [f'@export_symbol({name}_address, "{name}");' for name in self.interface.exports()]
+        exports += ["@export_symbol(start);", "@export_symbol(proceed);"]
+        report = ["status = why;", *self.interface.stores(), "sys.unblock_cmd_stream();"]
+        return [
+            *self.swaps(),
+            braced("task dispatch() void", braced("switch (next_piece)", [*cases, "else => {},"])),
+            ["// The libraries' callback.", *braced("fn carry_on() void", ["@activate(dispatch_id);"])],
+            braced("fn go_to(piece: i16) void", ["next_piece = piece;", "@activate(dispatch_id);"]),
+            [
+                "// Hands control to the host. region.json lists what each reason means; 0 is the end.",
+                *braced("fn pause(why: i32) void", report),
+            ],
+            braced("fn load_scalars() void", self.interface.loads()),
+            braced("fn start() void", ["load_scalars();", *self.preparations(), "go_to(0);"]),
+            braced("fn proceed() void", ["load_scalars();", "carry_on();"]),
+            braced("comptime", ["@bind_local_task(dispatch, dispatch_id);", *exports]),
+        ]
+
+    def swaps(self) -> list[Lines]:
+        body = ["const buffer = a.*;", "a.* = b.*;", "b.* = buffer;"]
+        body += ["const number = a_at.*;", "a_at.* = b_at.*;", "b_at.* = number;"]
+        return [
+            [
+                "// The numbers tell the host which buffer holds which field.",
+                *braced(f"fn swap_{kind}(a: *[*]{kind}, b: *[*]{kind}, a_at: *i32, b_at: *i32) void", body),
+            ]
+            for kind in sorted({stored_type(self.memory.home[name].type) for name in self.memory.swapped})
+        ]
+
+    def preparations(self) -> Lines:
+        lines = [f"{axis.role}_axis.place(coordinates.get_{axis.role}_coord());" for axis in self.spread]
+        for number, name in enumerate(self.memory.swapped):
+            lines += [f"f_{name} = &{self.memory.home[name].name};", f"at_{name} = {number};"]
+        for name, number in self.plan.coordinates.items():
+            axis = self.placement.axes[number]
+            position = f"@as(i32, cell) + {axis.low}" if axis.is_local else f"{axis.role}_axis.position(cell)"
+            lines += braced(
+                f"for (@range(i16, {axis.tile})) |cell|",
+                [f"{self.kernels.storage(name)}[cell] = {position};"],
+            )
+        lines += [f"{name} = {bare(self.scalar(expr))};" for expr, name in self.scalar.coefficients.items()]
+        return lines + self.interface.lengths

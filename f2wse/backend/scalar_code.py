@@ -1,0 +1,143 @@
+"""CSL text for scalar expressions. Names from the Fortran get a prefix, so none can clash with CSL's."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from decimal import Decimal
+
+from f2wse.ir.nodes import Const, Element, Expr, Op, Region, Source, Type, Var
+from f2wse.ir.operators import const, op, single
+from f2wse.ir.walk import names_in, subexpressions, writes
+from f2wse.passes.cells import plus, split_constant
+
+INFIX = {
+    **{"add": "+", "sub": "-", "mul": "*", "and": "and", "or": "or"},
+    **{"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="},
+}
+IN_MATH = frozenset({"abs", "sqrt", "exp", "log", "tanh", "floor", "ceil"})
+
+Leaves = Callable[[Expr], str | None]
+
+
+def indented(lines: Iterable[str]) -> list[str]:
+    return [f"  {line}" if line else line for line in lines]
+
+
+def braced(head: str, lines: Iterable[str]) -> list[str]:
+    return [f"{head} {{", *indented(lines), "}"]
+
+
+def where(source: Source) -> str:
+    """For a comment, in which a file name must not be able to end the line."""
+    name = source.file.replace("\\", "/").rpartition("/")[2]
+    return "".join(c if c.isascii() and c.isprintable() else "?" for c in f"{name}:{source.line}")
+
+
+def bare(code: str) -> str:
+    """Without the brackets that enclose all of it."""
+    depth = 0
+    for index, character in enumerate(code):
+        depth += {"(": 1, ")": -1}.get(character, 0)
+        if depth == 0:
+            return code[1:-1] if 0 < index == len(code) - 1 else code
+    return code
+
+
+def literal(constant: Const) -> str:
+    """A real is the shortest decimal that rounds to it, without an exponent: no vendor example has one."""
+    value = single(constant)
+    if constant.type is Type.BOOL:
+        return "true" if value else "false"
+    text = str(abs(value))
+    if constant.type is Type.REAL:
+        candidates = (f"{abs(value):.{digits}e}" for digits in range(17))
+        text = format(Decimal(next(c for c in candidates if single(const(float(c))) == abs(value))), "f")
+        text += "" if "." in text else ".0"
+    return f"(-{text})" if math.copysign(1, value) < 0 else text
+
+
+def as_stored(code: str, kind: Type) -> str:
+    return f"@as(i32, {bare(code)})" if kind is Type.BOOL else bare(code)
+
+
+def from_stored(code: str, kind: Type) -> str:
+    return f"({code} != 0)" if kind is Type.BOOL else code
+
+
+def stored_type(kind: Type) -> str:
+    return "f32" if kind is Type.REAL else "i32"
+
+
+class ScalarCode:
+    def __init__(self, region: Region, table_shapes: Mapping[str, tuple[int, ...]]) -> None:
+        self.tables = {table.name: table for table in region.tables}
+        self.shapes = table_shapes
+        self.changing = writes(region.body)
+        self.coefficients: dict[Expr, str] = {}  # computed once, when the region starts
+
+    def __call__(self, expr: Expr, leaves: Leaves = lambda _: None) -> str:
+        """`leaves` may supply the text for any part."""
+        if (text := leaves(expr)) is not None:
+            return text
+        match expr:
+            case Const():
+                return literal(expr)
+            case Var(name):
+                return f"s_{name}"
+            case Element():
+                return from_stored(self.element(expr), expr.type)
+            case Op():
+                return self.operation(expr, [self(arg, leaves) for arg in expr.args])
+        raise AssertionError(f"{expr} is not a scalar")
+
+    def typed(self, expr: Expr) -> str:
+        """For the operand of a builtin, which cannot tell a literal's type from its context."""
+        code = as_stored(self(expr), expr.type)
+        return f"@as({expr.type}, {code})" if isinstance(expr, Const) and expr.type is Type.INT else code
+
+    def coefficient(self, expr: Expr) -> str | None:
+        """A variable that holds the expression, if it is real arithmetic on the region's inputs."""
+        if not isinstance(expr, Op) or names_in(expr) & self.changing:
+            return None
+        for node in subexpressions(expr):
+            indexed = isinstance(node, Element) and (self.tables[node.table].window is not None)
+            indexed = indexed or (isinstance(node, Element) and any(map(names_in, node.indices)))
+            if indexed or (isinstance(node, Op) and node.type is not Type.REAL):
+                return None
+        return self.coefficients.setdefault(expr, f"coefficient_{len(self.coefficients)}")
+
+    def operation(self, expr: Op, args: list[str]) -> str:
+        name, kind = expr.name, expr.args[0].type
+        if all(isinstance(arg, Const) for arg in expr.args):
+            args[0] = f"arithmetic.at_run_time_{kind}({bare(args[0])})"
+        if name in INFIX or (name == "div" and kind is Type.REAL):
+            if kind is Type.BOOL and name in ("eq", "ne"):
+                args = [as_stored(arg, kind) for arg in args]
+            return f"({args[0]} {INFIX.get(name, '/')} {args[1]})"
+        if name in ("neg", "not"):
+            return f"({'-' if name == 'neg' else '!'}{args[0]})"
+        if name == "select":
+            pairs = zip(expr.args[1:], args[1:], strict=True)
+            a, b = (
+                f"@as({expr.type}, {bare(text)})" if isinstance(arg, Const) else text for arg, text in pairs
+            )
+            return f"(if ({bare(args[0])}) {a} else {b})"
+        if name == "real":
+            return f"@as(f32, {bare(args[0])})"
+        module = "math" if name in IN_MATH and kind is Type.REAL else "arithmetic"
+        return f"{module}.{name}_{kind}({', '.join(map(bare, args))})"
+
+    def from_first(self, table: str, dimension: int, index: Expr) -> Expr:
+        """The index counted from zero."""
+        base, constant = split_constant(self.tables[table].bounds[dimension].low)
+        return plus(index, -constant) if base is None else plus(op("sub", index, base), -constant)
+
+    def element(self, element: Element) -> str:
+        start = Var(f"{element.table}.window", Type.INT)
+        offset: Expr = const(0)
+        for dimension, index in enumerate(element.indices):
+            index = self.from_first(element.table, dimension, index)
+            if dimension == self.tables[element.table].window:
+                index = op("sub", index, start)
+            offset = op("add", op("mul", offset, const(self.shapes[element.table][dimension])), index)
+        code = bare(self(offset, lambda expr: f"window_{element.table}" if expr == start else None))
+        return f"t_{element.table}[{code if isinstance(offset, Const) else f'@as(i16, {code})'}]"

@@ -1,0 +1,133 @@
+"""Turns one local formula into DSD operations, with `@map` for what the builtins cannot do."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from f2wse.backend.plan import Builtin, Fold, Mapped, Operation, vectors
+from f2wse.ir.nodes import Const, Expr, Op, Read, Reduction, Type
+from f2wse.ir.operators import op
+from f2wse.ir.walk import subexpressions
+from f2wse.passes.cells import varies
+
+BUILTINS = {"add": "fadds", "sub": "fsubs", "mul": "fmuls", "max": "fmaxs", "neg": "fnegs", "abs": "fabss"}
+
+# A last-place change in the argument of one of these can change its result by a whole step.
+DISCONTINUOUS = frozenset({"int", "floor", "ceil", "mod", "modulo", "lt", "le", "gt", "ge", "eq", "ne"})
+
+
+def vectorise(target: Read | Reduction, value: Expr, scratch: Callable[[Type], Read]) -> list[Operation]:
+    """Only the last operation writes the target. `scratch` makes a new vector for intermediate results."""
+    builder = _Builder()
+    result = builder.operand(value, fuse=True)
+    if isinstance(target, Read) and builder.operations:
+        last = builder.operations.pop()
+        assert isinstance(last, Builtin | Mapped)
+        builder.operations.append(replace(last, target=target))
+    elif isinstance(target, Read):
+        builder.operations.append(Builtin(_move(value.type), target, (result,)))
+    else:
+        vector = (
+            result if isinstance(result, Read) else builder.builtin(_move(value.type), value.type, result)
+        )
+        builder.operations.append(Fold(target, vector))
+    return _share_scratch(builder.operations, builder.values, scratch)
+
+
+def _move(kind: Type) -> str:
+    return "fmovs" if kind is Type.REAL else "mov32"
+
+
+def has_builtin(expr: Expr) -> bool:
+    return isinstance(expr, Op) and expr.type is Type.REAL and (expr.name in BUILTINS or expr.name == "min")
+
+
+def _scaled(expr: Expr) -> tuple[Expr, Expr] | None:
+    """As a scalar and a vector, if it is their product."""
+    match expr:
+        case Op("mul", (a, b)) if varies(a) != varies(b):
+            return (b, a) if varies(a) else (a, b)
+    return None
+
+
+class _Builder:
+    def __init__(self) -> None:
+        self.operations: list[Operation] = []
+        self.values: set[Read] = set()  # intermediate results, each written once
+        self.known: dict[Expr, Expr] = {}
+
+    def new_value(self, kind: Type) -> Read:
+        value = Read(f"%{len(self.values)}", (), kind)
+        self.values.add(value)
+        return value
+
+    def builtin(self, name: str, kind: Type, *sources: Expr) -> Read:
+        target = self.new_value(kind)
+        self.operations.append(Builtin(name, target, sources))
+        return target
+
+    def operand(self, expr: Expr, fuse: bool) -> Expr:
+        if not isinstance(expr, Op) or not varies(expr):
+            return expr
+        if expr not in self.known:
+            self.known[expr] = self.arithmetic(expr, fuse) if has_builtin(expr) else self.mapped(expr, fuse)
+        return self.known[expr]
+
+    def arithmetic(self, expr: Op, fuse: bool) -> Read:
+        if fuse and expr.name in ("add", "sub"):
+            orders = [expr.args, expr.args[::-1]] if expr.name == "add" else [expr.args]
+            for base, product in orders:
+                if varies(base) and product not in self.known and (parts := _scaled(product)):
+                    factor = parts[0] if expr.name == "add" else op("neg", parts[0])
+                    sources = self.operand(base, fuse), self.operand(parts[1], fuse), factor
+                    return self.builtin("fmacs", expr.type, *sources)
+        if expr.name == "min":
+            negated = [self.operand(op("neg", arg), fuse) for arg in expr.args]
+            return self.builtin("fnegs", expr.type, self.builtin("fmaxs", expr.type, *negated))
+        return self.builtin(BUILTINS[expr.name], expr.type, *(self.operand(arg, fuse) for arg in expr.args))
+
+    def mapped(self, formula: Op, fuse: bool) -> Read:
+        inputs: dict[Expr, Expr] = {}
+
+        def cut(expr: Expr, fuse: bool, lazy: bool) -> None:
+            if isinstance(expr, Const):
+                return
+            # Integer arithmetic may overflow in an arm that is not taken, so it waits for its condition.
+            waits = lazy and any(isinstance(e, Op) and e.type is Type.INT for e in subexpressions(expr))
+            if not isinstance(expr, Op) or not varies(expr) or (has_builtin(expr) and not waits):
+                inputs[expr] = self.operand(expr, fuse)
+                return
+            for position, arg in enumerate(expr.args):
+                arm = expr.name == "select" and position > 0
+                cut(arg, fuse and expr.name not in DISCONTINUOUS, lazy or arm)
+
+        cut(formula, fuse, lazy=False)
+        target = self.new_value(formula.type)
+        self.operations.append(Mapped(target, formula, tuple(inputs.items())))
+        return target
+
+
+def _share_scratch(
+    operations: list[Operation], values: set[Read], scratch: Callable[[Type], Read]
+) -> list[Operation]:
+    """A result may overwrite an operand that dies in the same operation."""
+    last_use = {value: index for index, operation in enumerate(operations) for value in vectors(operation)}
+    held: dict[Expr, Read] = {}
+    free: list[Read] = []
+    result: list[Operation] = []
+
+    def stored(value: Read) -> Read:
+        if value in values and value not in held:
+            spare = next((vector for vector in free if vector.type is value.type), None)
+            held[value] = free.pop(free.index(spare)) if spare else scratch(value.type)
+        return held.get(value, value)
+
+    for index, operation in enumerate(operations):
+        free += [held[v] for v in dict.fromkeys(vectors(operation)) if v in held and last_use[v] == index]
+        match operation:
+            case Builtin(name, target, sources):
+                result.append(Builtin(name, stored(target), tuple(held.get(s, s) for s in sources)))
+            case Mapped(target, formula, inputs):
+                result.append(Mapped(stored(target), formula, tuple((e, held.get(s, s)) for e, s in inputs)))
+            case Fold(operator, source):
+                result.append(Fold(operator, stored(source)))
+    return result

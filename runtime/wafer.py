@@ -1,0 +1,228 @@
+"""Drives one compiled region through SdkRuntime: lays arrays out over the PEs, launches, and reads back.
+
+This file runs under `cs_python`, so it uses only the standard library, NumPy and the SDK.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+FORMAT = 1
+VALUES: dict[str, Any] = {"f32": np.float32, "i32": np.int32, "bool": np.bool_}
+STORED: dict[str, Any] = {"f32": np.float32, "i32": np.int32, "bool": np.int32}
+ROLES = ("y", "x", "z")  # the order of memcpy's ROW_MAJOR: rows of PEs, PEs, words
+
+
+class Fault(Exception):
+    """The device stopped because one of the region's checks failed."""
+
+
+class Wafer:
+    """`put` the inputs, `run` until it returns 0, `get` the outputs. `manifest` is from region.json."""
+
+    def __init__(self, runtime: Any, manifest: dict[str, Any]) -> None:
+        from cerebras.sdk.runtime.sdkruntimepybind import MemcpyDataType, MemcpyOrder
+
+        if manifest["format"] != FORMAT:
+            raise ValueError(f"region.json has format {manifest['format']}, and this script reads {FORMAT}")
+        self.runtime = runtime
+        self.manifest = manifest
+        self.options = {
+            "streaming": False,
+            "data_type": MemcpyDataType.MEMCPY_32BIT,
+            "order": MemcpyOrder.ROW_MAJOR,
+            "nonblock": False,
+        }
+        self.launches = self.bytes_to_device = self.bytes_from_device = 0
+        self.paused = False
+        self.pending: dict[str, Any] = {}
+        self.words = {kind: np.zeros(count, STORED[kind]) for kind, count in manifest["words"].items()}
+        # The device holds only the cells that the region touches, and a window of each series. The
+        # rest waits here: a field's under the name of its buffer, since the rest moves with it in a swap.
+        self.kept: dict[str, Any] = {}
+
+    def put(self, name: str, value: Any) -> None:
+        if name not in self.manifest["sizes"]:
+            self.pending[name] = np.array(value)
+
+    def get(self, name: str) -> Any:
+        if name in self.pending:
+            return self.pending[name]
+        if name in self.manifest["fields"]:
+            return self._fetch_field(name)
+        if name in self.manifest["tables"]:
+            return self._fetch_table(name)
+        return VALUES[self.manifest["slots"][f"s_{name}"]["type"]](self._word(f"s_{name}"))
+
+    def run(self) -> int:
+        """Starts or resumes. Returns 0 at the end, or the number of the call-out that the device waits at."""
+        changed = not self.paused
+        if not self.paused:
+            self._reset()
+        for name, value in self.pending.items():
+            if name in self.manifest["fields"]:
+                self._send_field(name, value)
+            elif name in self.manifest["tables"]:
+                self.kept[f"t_{name}"] = value
+                self._send_table(name)
+            else:
+                self._set_word(f"s_{name}", value)
+                changed = True
+        self.pending = {}
+        while True:
+            stop = self._launch(changed)
+            self.paused = stop["kind"] in ("call-out", "page")
+            if stop["kind"] == "fault":
+                raise Fault(stop["reason"])
+            if stop["kind"] != "page":
+                return int(stop.get("number", 0))
+            self._move_window(stop["table"], int(self._word("wanted")))
+            changed = True
+
+    def _reset(self) -> None:
+        self.kept = {}
+        for words in self.words.values():
+            words[:] = 0
+        for number, name in enumerate(self.manifest["swapped"]):
+            self._set_word(f"at_{name}", number)
+
+    def _launch(self, scalars_changed: bool) -> Any:
+        used = {kind: words for kind, words in self.words.items() if words.size}
+        if scalars_changed:
+            for kind, words in used.items():
+                self._send_to_all(f"host_{kind}", words)
+        self.runtime.launch("proceed" if self.paused else "start", nonblock=False)
+        self.launches += 1
+        for kind, words in used.items():
+            words[:] = self._fetch(f"host_{kind}", 1, 1, words.size, words.dtype)
+        return self.manifest["stops"][self._word("status")]
+
+    # Scalars
+
+    def _slot(self, variable: str) -> tuple[Any, int]:
+        slot = self.manifest["slots"][variable]
+        return self.words["f32" if slot["type"] == "f32" else "i32"], slot["index"]
+
+    def _word(self, variable: str) -> Any:
+        words, index = self._slot(variable)
+        return words[index]
+
+    def _set_word(self, variable: str, value: Any) -> None:
+        words, index = self._slot(variable)
+        words[index] = value
+
+    # Fields
+
+    def _buffer(self, name: str) -> Any:
+        swapped = self.manifest["swapped"]
+        return self.manifest["fields"][swapped[self._word(f"at_{name}")] if name in swapped else name][
+            "symbol"
+        ]
+
+    def _geometry(self, name: str) -> tuple[list[int], dict[str, tuple[int, int]], Any, Any]:
+        """The field's dimensions in ROLES order; PEs and tile for each role; and the cells that host and
+        device share, as slices of the host's array, so reordered, and of the grid padded to whole tiles."""
+        field = self.manifest["fields"][name]
+        axes = [self.manifest["axes"][number] for number in field["axes"]]
+        order = sorted(range(len(axes)), key=lambda d: ROLES.index(axes[d]["role"]))
+        tiling = dict.fromkeys(ROLES, (1, 1))
+        on_host, on_grid = [], dict.fromkeys(ROLES, slice(None))
+        for d in order:
+            axis, (low, high) = axes[d], field["bounds"][d]
+            first = max(low, axis["low"])
+            count = max(0, min(high, axis["high"]) - first + 1)
+            tiling[axis["role"]] = (axis["high"] - axis["low"]) // axis["tile"] + 1, axis["tile"]
+            on_host.append(slice(first - low, first - low + count))
+            on_grid[axis["role"]] = slice(first - axis["low"], first - axis["low"] + count)
+        return order, tiling, tuple(on_host), tuple(on_grid.values())
+
+    def _send_field(self, name: str, value: Any) -> None:
+        order, tiling, on_host, on_grid = self._geometry(name)
+        self.kept[self._buffer(name)] = value
+        (rows, ty), (columns, tx), (_, tz) = tiling.values()
+        grid = np.zeros((rows * ty, columns * tx, tz), STORED[self.manifest["fields"][name]["type"]])
+        grid[on_grid] = value.transpose(order)[on_host].reshape(grid[on_grid].shape)
+        tiles = grid.reshape(rows, ty, columns, tx, tz).transpose(0, 2, 3, 1, 4).reshape(rows, columns, -1)
+        self._send(self._buffer(name), tiles)
+
+    def _fetch_field(self, name: str) -> Any:
+        field = self.manifest["fields"][name]
+        order, tiling, on_host, on_grid = self._geometry(name)
+        (rows, ty), (columns, tx), (_, tz) = tiling.values()
+        tiles = self._fetch(self._buffer(name), columns, rows, tx * ty * tz, STORED[field["type"]])
+        grid = (
+            tiles.reshape(rows, columns, tx, ty, tz)
+            .transpose(0, 3, 1, 2, 4)
+            .reshape(rows * ty, columns * tx, tz)
+        )
+        value = np.zeros([max(0, high - low + 1) for low, high in field["bounds"]], VALUES[field["type"]])
+        value[...] = self.kept.get(self._buffer(name), 0)
+        shared = value.transpose(order)[on_host]
+        shared[...] = grid[on_grid].reshape(shared.shape)
+        return value
+
+    # Tables
+
+    def _window(self, name: str, whole: Any) -> tuple[Any, Any]:
+        """The part of a table that the device holds, as slices of the whole and of the device's array."""
+        table = self.manifest["tables"][name]
+        starts = [int(self._word(f"window_{name}")) if d == table["window"] else 0 for d in range(whole.ndim)]
+        counts = [max(0, min(table["shape"][d], whole.shape[d] - start)) for d, start in enumerate(starts)]
+        in_whole = tuple(slice(start, start + counts[d]) for d, start in enumerate(starts))
+        return in_whole, tuple(slice(count) for count in counts)
+
+    def _send_table(self, name: str) -> None:
+        table, whole = self.manifest["tables"][name], self.kept[f"t_{name}"]
+        in_whole, on_device = self._window(name, whole)
+        words = np.zeros(table["shape"], STORED[table["type"]])
+        words[on_device] = whole[in_whole]
+        if whole[in_whole].size:
+            self._send_to_all(f"t_{name}", words[on_device[0]].ravel())
+
+    def _fetch_table(self, name: str) -> Any:
+        table = self.manifest["tables"][name]
+        if f"t_{name}" not in self.kept:
+            shape = list(table["shape"])
+            if table["window"] is not None:
+                shape[table["window"]] = max(0, int(self._word(f"length_{name}")))
+            self.kept[f"t_{name}"] = np.zeros(shape, VALUES[table["type"]])
+        whole = self.kept[f"t_{name}"]
+        in_whole, on_device = self._window(name, whole)
+        if whole[in_whole].size:
+            shape = [on_device[0].stop, *table["shape"][1:]]
+            words = self._fetch(f"t_{name}", 1, 1, int(np.prod(shape)), STORED[table["type"]])
+            whole[in_whole] = words.reshape(shape)[on_device]
+        return whole.copy()
+
+    def _move_window(self, name: str, wanted: int) -> None:
+        """Keeps a little of the other side, for a step that also looks at its neighbours."""
+        table = self.manifest["tables"][name]
+        size = table["shape"][table["window"]]
+        self._fetch_table(name)
+        forwards = wanted > self._word(f"window_{name}")
+        self._set_word(f"window_{name}", max(0, wanted - (size // 8 if forwards else size - 1 - size // 8)))
+        self._send_table(name)
+
+    # Copies
+
+    def _send_to_all(self, symbol: str, words: Any) -> None:
+        self._send(symbol, words.reshape(1, 1, -1))
+
+    def _send(self, symbol: str, tiles: Any) -> None:
+        """A field that lacks the x or the y axis is repeated along it."""
+        width, height = self.manifest["pes"]
+        words = np.broadcast_to(tiles, (height, width, tiles.shape[2])).flatten()
+        self.runtime.memcpy_h2d(
+            self.runtime.get_id(symbol), words, 0, 0, width, height, tiles.shape[2], **self.options
+        )
+        self.bytes_to_device += words.nbytes
+
+    def _fetch(self, symbol: str, width: int, height: int, count: int, kind: Any) -> Any:
+        words = np.zeros(width * height * count, kind)
+        self.runtime.memcpy_d2h(
+            words, self.runtime.get_id(symbol), 0, 0, width, height, count, **self.options
+        )
+        self.bytes_from_device += words.nbytes
+        return words
