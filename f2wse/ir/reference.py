@@ -53,11 +53,17 @@ def reference_source(region: ir.Region) -> str:
     support = files(__package__).joinpath("reference_support.py").read_text(encoding="utf-8")
     _, _, support = support.split('"""', 2)
     program = [*_declarations(region), *_block(region.body, None)]
-    if not any(isinstance(statement, ir.CallOut) for statement in statements(region.body)):
+    call_outs = {s.number: s.reads for s in statements(region.body) if isinstance(s, ir.CallOut)}
+    examples = {scalar.name: scalar.example for scalar in region.scalars if scalar.example is not None}
+    if not call_outs:
         program.append("yield from ()  # no call-outs")
     lines = [
         f'"""Region {region.name} in NumPy, written by f2wse. The program is in Reference, at the end."""',
         support,
+        "",
+        f"EXAMPLES = {examples!r}  # plausible inputs",
+        f"CALL_OUTS = {call_outs!r}  # what the host reads at each",
+        "",
         "",
         "class Reference(Device):",
         "    def program(self, s):",
@@ -75,11 +81,6 @@ def load_reference(region: ir.Region) -> ModuleType:
     finally:
         del sys.modules[module.__name__]
     return module
-
-
-def expression_source(expr: ir.Expr) -> str:
-    """Python for a scalar expression over the namespace `s`, in terms of `reference_support`."""
-    return _expr(expr)
 
 
 def _indented(lines: Iterable[str]) -> Iterator[str]:
@@ -129,11 +130,11 @@ def _statement(statement: ir.Statement, innermost: str | None) -> Iterator[str]:
         case ir.Temp(name, kind, axes):
             yield f"{_name(name)} = Temporary({name!r}, {_KINDS[kind]}, axes={axes})"
         case ir.Apply(field, box, value):
-            yield f"if box := Box({_spans(box)}):"
+            yield _over(box, value)
             yield f"    {_name(field)}[box] = {_expr(value)}"
         case ir.Reduce(scalar, operator, box, value):
             total, points = _name(scalar), f"box.points({_typed(value)})"
-            yield f"if box := Box({_spans(box)}):"
+            yield _over(box, value)
             if operator == "add":
                 yield f"    {total} = {total} + {points}.flatten().sum(dtype={_KINDS[value.type]})"
             else:
@@ -162,6 +163,14 @@ def _statement(statement: ir.Statement, innermost: str | None) -> Iterator[str]:
             yield f"    raise self.fault({reason!a})"
         case ir.CallOut(number):
             yield f"yield {number}"
+
+
+def _over(box: ir.Box, value: ir.Expr) -> str:
+    """That a guarded read is never used where it is out of bounds is for `passes.specialise` to ensure."""
+    guarded = any(
+        isinstance(node, ir.Op) and node.name in ("select", "and", "or") for node in subexpressions(value)
+    )
+    return f"if box := Box({_spans(box)}{', guarded=True' * guarded}):"
 
 
 def _bind(bind: ir.Bind, innermost: str | None) -> Iterator[str]:

@@ -76,9 +76,13 @@ class At(NamedTuple):
 
 
 class Box:
-    """The points of a statement: for each axis (low, high), or None. Values broadcast over it."""
+    """The points of a statement: for each axis (low, high), or None. Values broadcast over it.
 
-    def __init__(self, *spans: tuple[Any, Any] | None) -> None:
+    A `guarded` statement has a condition, and may read past a field's end in an arm that is not taken.
+    """
+
+    def __init__(self, *spans: tuple[Any, Any] | None, guarded: bool = False) -> None:
+        self.guarded = guarded
         self.spans = [(0, 0) if span is None else (int(span[0]), int(span[1])) for span in spans]
         self.shape = tuple(max(high - low + 1, 0) for low, high in self.spans)
 
@@ -132,19 +136,39 @@ class Field(Array):
 
     def __getitem__(self, key: tuple[Any, ...]) -> Any:
         box, *subscripts = key
-        spans = []
+        spans, padding = [], []
         for dimension, subscript in enumerate(subscripts):
             if isinstance(subscript, At):
-                spans.append((int(subscript.position), int(subscript.position)))
+                first = last = int(subscript.position)
             else:
-                low, high = box.spans[self.axes[dimension]]
-                spans.append((low + int(subscript), high + int(subscript)))
-        in_axis_order = self.part(spans).transpose(np.argsort(self.axes))
-        return in_axis_order[tuple(slice(None) if a in self.axes else None for a in range(len(box.spans)))]
+                first, last = (end + int(subscript) for end in box.spans[self.axes[dimension]])
+            before = after = 0
+            if box.guarded and not isinstance(subscript, At):
+                before, after = self.overhang(dimension, first, last)
+            spans.append((first + before, last - after))
+            padding.append((before, after))
+        if not any(map(any, padding)):
+            return self.along_axes(self.part(spans), box)
+        inside = tuple(slice(pad[0], pad[0] + spans[d][1] - spans[d][0] + 1) for d, pad in enumerate(padding))
+        values = undefined([inside[d].stop + pad[1] for d, pad in enumerate(padding)], self.data.dtype.type)
+        if values[inside].size:
+            values[inside] = self.part(spans)
+        return self.along_axes(values, box)
 
     def __setitem__(self, box: Box, value: Any) -> None:
         # The copy lets every read see the values from before the statement.
-        self[(box, *[0] * len(self.axes))][...] = np.array(value)
+        self.along_axes(self.part([box.spans[axis] for axis in self.axes]), box)[...] = np.array(value)
+
+    def overhang(self, dimension: int, first: int, last: int) -> tuple[int, int]:
+        """How many of these subscripts lie below the bounds, and how many above."""
+        low, count = self.lows[dimension], last - first + 1
+        high = low + self.data.shape[dimension] - 1
+        return min(max(low - first, 0), count), min(max(last - high, 0), count)
+
+    def along_axes(self, values: Any, box: Box) -> Any:
+        """A view with one dimension for each axis of the box, in their order."""
+        in_order = values.transpose(np.argsort(self.axes))
+        return in_order[tuple(slice(None) if axis in self.axes else None for axis in range(len(box.spans)))]
 
 
 class Temporary(Field):
@@ -152,6 +176,9 @@ class Temporary(Field):
 
     def __init__(self, name: str, kind: Any, axes: tuple[int, ...]) -> None:
         super().__init__(name, undefined([0] * len(axes), kind), [0] * len(axes), axes)
+
+    def overhang(self, dimension: int, first: int, last: int) -> tuple[int, int]:
+        return 0, 0
 
     def part(self, spans: list[tuple[int, int]]) -> Any:
         old = self.data
