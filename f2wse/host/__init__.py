@@ -1,1 +1,1 @@
-"""The host side: Fortran splicing, build files and the launcher."""
+"""The host side: the output folder, the build, and the launcher that connects a program to a device."""

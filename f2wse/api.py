@@ -1,0 +1,51 @@
+"""`f2wse.translate`. Every import of f2wse loads this file, so the translator is imported on use."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Literal
+
+from f2wse.host.options import Options, Settings, Translation
+
+__all__ = ["Translation", "translate"]
+
+StrPath = str | os.PathLike[str]
+
+
+def translate(
+    files: StrPath | Iterable[StrPath],
+    output: StrPath = "wse_out",
+    *,
+    include_dirs: Iterable[StrPath] = (),
+    defines: Iterable[str] = (),
+    arch: Literal["wse3", "wse2"] = "wse3",
+    fabric: tuple[int, int] | None = None,
+    precision: Literal["single"] | None = None,
+    sizes: Mapping[str, int] | None = None,
+    device: Literal["emulator", "numpy", "sdk"] = "emulator",
+    cmaddr: str | None = None,
+    appliance: Literal["hardware", "simulator"] | None = None,
+    strict: bool = False,
+) -> Translation:
+    """Translates Fortran files into the folder `output`, as the command `f2wse` does, and prints nothing.
+
+    `defines` holds `NAME` or `NAME=VALUE`. Raises ValueError for a bad option, and InputError for bad
+    input; earlier output is then left as it was.
+    """
+    from f2wse.host.translator import translate_files
+
+    if isinstance(defines, str) or isinstance(include_dirs, str):
+        raise ValueError("defines and include_dirs take a list, not one string")
+    if precision not in (None, "single"):
+        raise ValueError(f"the precision is 'single' or None, not {precision!r}")
+    paths = [Path(files)] if isinstance(files, str | os.PathLike) else [Path(file) for file in files]
+    if not paths:
+        raise ValueError("there is no file to translate")
+    options = Options(
+        Settings(arch, fabric, device, cmaddr, appliance, single_precision=precision == "single"),
+        tuple(Path(folder) for folder in include_dirs),
+        tuple(defines),
+        {name.lower(): value for name, value in (sizes or {}).items()},
+        strict,
+    )
+    return translate_files(paths, Path(output), options)

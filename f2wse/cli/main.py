@@ -1,0 +1,65 @@
+"""The command `f2wse`. Each command imports the translator only when it runs, so that help is quick."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from f2wse.cli.emulate import emulate
+from f2wse.cli.run import run
+from f2wse.cli.translate import translate
+from f2wse.diagnostics import Diagnostic, InputError
+from f2wse.version import VERSION
+
+_COMMANDS = {"translate": translate, "run": run, "emulate": emulate}
+_OWN_OPTIONS = ("--help", "-h", "--version")
+
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    no_args_is_help=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(translate)
+app.command()(run)
+app.command(context_settings={"allow_interspersed_args": False})(emulate)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"f2wse {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _overview(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Translates Fortran stencil programs to CSL for the Cerebras Wafer-Scale Engine.
+
+    `f2wse FILE...` is short for `f2wse translate FILE...`.
+    """
+
+
+def main() -> None:
+    words = sys.argv[1:]
+    if words and words[0] not in (*_COMMANDS, *_OWN_OPTIONS):
+        words.insert(0, "translate")
+    program_arguments: list[str] = []
+    if words[:1] == ["run"] and "--" in words:  # the parser would take them for more files
+        words, program_arguments = words[: words.index("--")], words[words.index("--") + 1 :]
+    try:
+        app(words, prog_name="f2wse", obj=program_arguments)
+    except InputError as error:
+        sys.exit(str(error))
+    except Exception as error:
+        from f2wse.host.errors import describe_bug
+
+        sys.exit(str(Diagnostic("f2wse", 0, "error", describe_bug(error), "internal-error")))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,79 @@
+"""Builds a translation's program with its Makefile, and runs it."""
+
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from f2wse.host.errors import file_error
+from f2wse.host.folder import locked
+from f2wse.host.makefile import APP
+from f2wse.host.options import Settings, Translation
+from f2wse.host.run_log import RegionLog, write_run_log
+from f2wse.host.toolchain import missing_tool
+
+
+def build(folder: Path) -> Path:
+    """Gives the program. The compiler's messages are shown only if it fails."""
+    environment = {name: value for name, value in os.environ.items() if name not in ("MAKEFLAGS", "MFLAGS")}
+    for name in ("FC", "FFLAGS", "LDLIBS"):
+        if environment.get(name, "").strip():
+            environment[name] = _for_make(name, environment[name])
+        else:
+            environment.pop(name, None)
+    compiler = shlex.split(os.environ.get("FC", "").strip() or "gfortran")[0]
+    for tool, advice in ((compiler, "install gfortran, or set FC"), ("make", "install GNU make")):
+        if shutil.which(tool) is None:
+            raise file_error("f2wse", f"cannot find {tool}; {advice}", "missing-tool")
+    with locked(folder):
+        done = subprocess.run(
+            ["make", "--silent", "--no-print-directory"],
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            check=False,
+        )
+    if done.returncode:
+        sys.stderr.write(done.stdout.decode(errors="replace"))
+        raise file_error(folder / "Makefile", "the host program did not build", "build-failed")
+    return folder / APP
+
+
+def become_program(translation: Translation, settings: Settings, arguments: Sequence[str]) -> NoReturn:
+    """Builds the program and executes it in place, so streams, signals and status are the program's own."""
+    folder = translation.folder
+    if not translation.has_main:
+        raise file_error(folder, "there is nothing to run: the files hold no main program", "no-main")
+    if advice := missing_tool(settings):
+        raise file_error("f2wse", advice, "missing-tool")
+    device = settings.device
+    app = str(build(folder).absolute())
+    # A run that reaches no region starts no launcher.
+    write_run_log(folder, device, map(RegionLog, translation.regions))
+    sys.stderr.flush()
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # which Python ignores, and the program would inherit
+        signal.signal(number, signal.SIG_DFL)
+    os.execve(
+        app, [app, *arguments], {**os.environ, "F2WSE_DEVICE": device, "F2WSE_DIR": str(folder.resolve())}
+    )
+
+
+def _for_make(name: str, value: str) -> str:
+    """Make runs in the output folder, so paths from the working folder become absolute."""
+    try:
+        words = shlex.split(value)
+    except ValueError as error:
+        raise file_error("f2wse", f"cannot read {name}: {error}", "build-failed") from None
+    for n, word in enumerate(words):
+        if word[:2] in ("-I", "-L") and word[2:]:
+            words[n] = word[:2] + os.path.abspath(word[2:])
+        elif not word.startswith("-") and os.path.exists(word) and (name != "FC" or "/" in word):
+            words[n] = os.path.abspath(word)
+    return shlex.join(words).replace("$", "$$")

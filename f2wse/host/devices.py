@@ -1,0 +1,126 @@
+"""The devices of one run. A wafer holds one program at a time, and so does this."""
+
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from f2wse.host.errors import DeviceFault
+from f2wse.host.manifest import Manifest
+from f2wse.host.options import Settings
+from f2wse.host.run_log import RegionLog
+from f2wse.host.toolchain import Toolchain, find_toolchain
+from f2wse.host.variants import folder_for
+from f2wse.ir.nodes import Region, Source
+from f2wse.ir.reference import load_reference
+from f2wse.ir.refusal import Refusal
+from f2wse.passes.specialise import specialise
+
+Note = Callable[[Source, str, str], None]  # position, text, code
+Key = tuple[str, tuple[int, ...]]  # a region and its sizes
+
+
+class Device(Protocol):
+    """Values are float32, int32 or bool, in the dimension order of their declarations."""
+
+    def put(self, name: str, value: Any) -> None: ...
+
+    def get(self, name: str) -> Any: ...
+
+    def run(self) -> int:
+        """Starts or resumes. Gives 0 when finished, else the number of a call-out. Raises DeviceFault."""
+
+    def close(self) -> None:
+        """Stops in good order, and completes the region's log."""
+
+    def abandon(self) -> None:
+        """Stops at once, whatever it is doing."""
+
+
+class NumpyDevice:
+    def __init__(self, region: Region, log: RegionLog) -> None:
+        self.module = load_reference(region)
+        self.reference = self.module.Reference()
+        self.log = log
+
+    def put(self, name: str, value: Any) -> None:
+        self.log.bytes_to_device += 4 * np.size(value)
+        self.reference.put(name, value)
+
+    def get(self, name: str) -> Any:
+        value = self.reference.get(name)
+        self.log.bytes_from_device += 4 * np.size(value)
+        return value
+
+    def run(self) -> int:
+        self.log.launches += 1
+        try:
+            return int(self.reference.run())
+        except self.module.Fault as fault:
+            raise DeviceFault(str(fault)) from None
+
+    def close(self) -> None:
+        pass
+
+    def abandon(self) -> None:
+        pass
+
+
+class Devices:
+    def __init__(self, folder: Path, manifest: Manifest, settings: Settings, note: Note) -> None:
+        """`settings` are the manifest's, as the environment has changed them."""
+        self.folder = folder
+        self.manifest = manifest
+        self.settings = settings
+        self.name = settings.device
+        self.note = note
+        self.logs = {name: RegionLog(name) for name in manifest.regions}
+        self.cleanup = ExitStack()
+        self.toolchain: Toolchain | None = None
+        self.prepared: dict[Key, Callable[[], Device] | Refusal] = {}
+        self.key: Key | None = None
+        self.device: Device | None = None
+
+    def load(self, region: Region, sizes: Mapping[str, int]) -> Device:
+        """Raises Refusal if the region cannot run with these sizes."""
+        key = (region.name, tuple(sizes.values()))
+        if key not in self.prepared:
+            try:
+                self.prepared[key] = self._prepare(region, sizes)
+            except Refusal as refusal:
+                self.prepared[key] = refusal
+        make = self.prepared[key]
+        if isinstance(make, Refusal):
+            raise Refusal(make.code, make.reason, make.source)
+        if self.device is None or key != self.key:
+            self.unload()
+            self.key, self.device = key, make()
+            self.logs[region.name].loads += 1
+        return self.device
+
+    def unload(self) -> None:
+        if self.device is not None:
+            self.device.close()
+            self.device = None
+
+    def release(self) -> None:
+        """Leaves no process and no temporary file, however the run has ended."""
+        with self.cleanup:
+            if self.device is not None:
+                self.device.abandon()
+
+    def _prepare(self, region: Region, sizes: Mapping[str, int]) -> Callable[[], Device]:
+        log = self.logs[region.name]
+        if self.name == "numpy":
+            device = NumpyDevice(specialise(region, sizes), log)
+            return lambda: device
+        folder, notes = folder_for(self.folder, self.manifest, self.settings, region, sizes)
+        for text in notes:
+            self.note(region.source, text, "placement")
+        if self.toolchain is None:
+            self.toolchain = self.cleanup.enter_context(find_toolchain(self.settings))
+        toolchain = self.toolchain
+        command = toolchain.compile(folder)
+        return lambda: toolchain.start(folder, command, log)

@@ -1,0 +1,100 @@
+"""Generates the module `f2wse_host`, which spliced code calls.
+
+Standard Fortran needs a procedure for each type and rank. Each only hands addresses to `f2wse_link`, so a
+section is never copied and the launcher can see which arrays overlap.
+"""
+
+import itertools
+import os
+from collections.abc import Iterator
+
+# declaration: (NumPy's letter for its class, bytes)
+_TYPES = {
+    "real(c_float)": ("f", 4),
+    "real(c_double)": ("f", 8),
+    "integer(c_int8_t)": ("i", 1),
+    "integer(c_int16_t)": ("i", 2),
+    "integer(c_int32_t)": ("i", 4),
+    "integer(c_int64_t)": ("i", 8),
+    "logical(c_bool)": ("b", 1),
+    "logical": ("b", 4),
+}
+_RANKS = range(5)
+_PIECE = 80  # characters of a literal on one line
+
+
+def host_module(python: str, folder: str, stamp: str) -> str:
+    specifics = list(itertools.product(_TYPES, _RANKS))
+    generics: list[str] = []
+    procedures: list[str] = []
+    for action in ("put", "get"):
+        generics.append(f"  interface f2wse_{action}")
+        generics += (f"    module procedure {_name(action, *specific)}" for specific in specifics)
+        generics += [f"  end interface f2wse_{action}", ""]
+        procedures += (line for specific in specifics for line in _procedure(action, *specific))
+    newline = "\n"
+    return f"""\
+! What the translated program calls. Written by f2wse.
+module f2wse_host
+  use, intrinsic :: iso_c_binding
+  use f2wse_link, f2wse_run => link_run, f2wse_decline => link_decline, f2wse_close => link_close
+  implicit none
+  private
+  public :: f2wse_open, f2wse_put, f2wse_get, f2wse_run, f2wse_decline, f2wse_close
+
+  ! Spliced code sets this to enter an inlined procedure again, for a call-out or for its saved variables.
+  integer, public :: f2wse_entry = 0
+
+  character(*), parameter :: python = {_literal(python)}
+  character(*), parameter :: folder = {_literal(folder)}
+  character(*), parameter :: stamp = {_literal(stamp)}
+
+{newline.join(generics)}
+contains
+
+  subroutine f2wse_open(region)
+    character(*), intent(in) :: region
+    call link_open(region, python, folder, stamp)
+  end subroutine f2wse_open
+
+{newline.join(procedures)}
+end module f2wse_host
+"""
+
+
+def _name(action: str, declaration: str, rank: int) -> str:
+    letter, size = _TYPES[declaration]
+    return f"{action}_{letter}{size}_rank{rank}"
+
+
+def _procedure(action: str, declaration: str, rank: int) -> Iterator[str]:
+    letter, size = _TYPES[declaration]
+    name, intent = _name(action, declaration, rank), "in" if action == "put" else "inout"
+    shape = f"({', '.join(':' * rank)})" if rank else ""
+    yield f"  subroutine {name}(name, x)"
+    yield "    character(*), intent(in) :: name"
+    yield f"    {declaration}, intent({intent}), target :: x{shape}"
+    yield f"    type(c_ptr) :: corners(0:{rank})"
+    if rank:
+        yield "    if (size(x, kind=c_int64_t) > 0) then"
+        for corner in range(rank + 1):
+            index = (f"min(2, size(x, {d}))" if d == corner else "1" for d in range(1, rank + 1))
+            yield f"      corners({corner}) = c_loc(x({', '.join(index)}))"
+        yield "    end if"
+    else:
+        yield "    corners(0) = c_loc(x)"
+    yield f"    call link_{action}(name, '{letter}', {size}, shape(x, c_int64_t), corners)"
+    yield f"  end subroutine {name}"
+    yield ""
+
+
+def _literal(text: str) -> str:
+    """Any path, as plain ASCII. Compilers disagree about backslashes, so those are spelt out too."""
+    pieces: list[str] = []
+    for plain, group in itertools.groupby(os.fsencode(text), lambda b: 32 <= b < 127 and b not in b"'\\"):
+        run = bytes(group)
+        if plain:
+            pieces += (f"'{run[at : at + _PIECE].decode()}'" for at in range(0, len(run), _PIECE))
+        else:
+            pieces += (" // ".join(f"char({b})" for b in run[at : at + 6]) for at in range(0, len(run), 6))
+    return " &\n      // ".join(pieces)

@@ -1,0 +1,212 @@
+"""The launcher: the process that a translated program starts, and that runs its regions on a device.
+
+    python -m f2wse.host.launcher FOLDER STAMP REQUESTS REPLIES
+
+The last two are the numbers of inherited pipes.
+"""
+
+import fcntl
+import os
+import select
+import signal
+import sys
+import threading
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from types import FrameType
+
+from f2wse.diagnostics import Diagnostic, InputError, Level
+from f2wse.host import manifest
+from f2wse.host.devices import Devices
+from f2wse.host.errors import RunError, describe_bug
+from f2wse.host.options import Settings
+from f2wse.host.protocol import REPORTED, Action, Link, Request
+from f2wse.host.run_log import write_run_log
+from f2wse.host.visit import Visit
+from f2wse.ir.nodes import Region, Source
+from f2wse.ir.refusal import Refusal
+from f2wse.ir.text import IRSyntaxError, parse_region
+from f2wse.ir.verify import InvalidRegion, verify
+
+_NOWHERE = Source("f2wse", 0)
+_ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+
+class Launcher:
+    def __init__(self, folder: Path, stamp: str, link: Link) -> None:
+        translation = manifest.read_manifest(folder)
+        if translation.stamp != stamp:
+            reason = f"{folder} was translated again after this program was built; run make there"
+            raise RunError("stale-program", reason)
+        self.folder = folder
+        self.link = link
+        self.devices = Devices(folder, translation, _settings(translation.settings), self.note)
+        self.regions: dict[str, Region] = {}
+        self.visits: list[Visit] = []  # a call-out may reach another region, or the same one
+        self.said: set[tuple[Source, str]] = set()
+
+    def serve(self) -> None:
+        """Until the program ends. Raises EOFError if it dies."""
+        while (request := self.link.receive()).action is not Action.QUIT:
+            self.answer(request)
+        self.devices.unload()
+
+    def answer(self, request: Request) -> None:
+        if request.action is Action.OPEN:
+            self.visits.append(self.open(request.text))
+        visit = self.visits[-1]
+        match request.action:
+            case Action.OPEN:
+                self.link.reply(not visit.on_host)
+            case Action.PUT:
+                assert request.layout is not None and request.value is not None
+                visit.put(request.text, request.layout, request.value)
+            case Action.GET:
+                assert request.layout is not None
+                self.link.reply(0, visit.get(request.text, request.layout, request.value))
+            case Action.RUN:
+                self.link.reply(visit.run())
+            case Action.DECLINE:
+                visit.decline(Refusal("guard", request.text, visit.region.source))
+            case Action.CLOSE:
+                if visit.paused:  # the program has jumped out of a call-out
+                    self.devices.unload()
+                self.visits.pop()
+                self.link.reply(bool(self.visits) and not self.visits[-1].on_host)
+
+    def open(self, name: str) -> Visit:
+        if name not in self.regions:
+            self.regions[name] = _read_region(self.folder / name / "region.sir")
+        visit = Visit(self.regions[name], self.devices, self.warn)
+        if self.devices.name == "host":
+            visit.decline(None)
+        for outer in self.visits:
+            if outer.paused:
+                reason = f"the device is paused in {outer.region.name}"
+                visit.decline(Refusal("device-busy", reason, visit.region.source))
+        return visit
+
+    def warn(self, source: Source, text: str, code: str) -> None:
+        self.say_once(source, "warning", text, code)
+
+    def note(self, source: Source, text: str, code: str) -> None:
+        self.say_once(source, "note", text, code)
+
+    def say_once(self, source: Source, level: Level, text: str, code: str) -> None:
+        if (source, code) not in self.said:
+            self.said.add((source, code))
+            _say(source, level, text, code)
+
+    def finish(self) -> None:
+        self.devices.release()
+        try:
+            write_run_log(self.folder, self.devices.name, self.devices.logs.values())
+        except OSError as error:
+            self.warn(_NOWHERE, f"cannot write run.json in {self.folder}: {error.strerror}", "output-folder")
+
+
+def _say(source: Source, level: Level, text: str, code: str) -> None:
+    print(Diagnostic(source.file, source.line, level, text, code), file=sys.stderr, flush=True)
+
+
+def _settings(translated: Settings) -> Settings:
+    wanted = {name: os.environ.get(f"F2WSE_{name.upper()}") for name in ("device", "cmaddr", "appliance")}
+    if wanted["cmaddr"] or wanted["appliance"]:
+        translated = replace(translated, cmaddr=None, appliance=None)
+    try:
+        return replace(
+            translated,
+            device=wanted["device"] or translated.device,
+            cmaddr=wanted["cmaddr"] or translated.cmaddr,
+            appliance=wanted["appliance"] or translated.appliance,
+        )
+    except ValueError as error:
+        raise RunError("launcher-error", f"check the F2WSE_ variables: {error}") from None
+
+
+def _read_region(path: Path) -> Region:
+    try:
+        region = parse_region(path.read_text(encoding="utf-8", errors="replace"), str(path))
+        verify(region)
+    except (IRSyntaxError, InvalidRegion) as error:
+        raise RunError("launcher-error", f"cannot use {path}: {error}; translate again") from None
+    return region
+
+
+def _find_folder(translated_to: str) -> Path:
+    """A program that still lies in its output folder uses that, wherever it has been moved or copied."""
+    if chosen := os.environ.get("F2WSE_DIR"):
+        return Path(chosen).absolute()
+    with suppress(OSError):
+        beside = Path(os.readlink(f"/proc/{os.getppid()}/exe")).parent
+        if (beside / manifest.NAME).is_file():
+            return beside
+    return Path(translated_to)
+
+
+def _take_pipes(requests: int, replies: int) -> Link:
+    """Also lets go of the program's stdin and stdout, which are its alone."""
+    inward, outward = (fcntl.fcntl(end, fcntl.F_DUPFD_CLOEXEC, 3) for end in (requests, replies))
+    os.close(requests)
+    os.close(replies)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    with suppress(OSError):
+        os.dup2(2, 1)
+    return Link(open(inward, "rb"), open(outward, "wb"))
+
+
+def _watch_program(requests: int) -> None:
+    """Ends even a long launch when the program dies."""
+    poller = select.poll()
+    poller.register(requests, 0)  # a hang-up is always reported
+    poller.poll()
+    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+
+
+def _ignore_signals() -> None:
+    for number in _ENDING_SIGNALS:
+        signal.signal(number, lambda *_: None)
+
+
+def _end(number: int, _: FrameType | None) -> None:
+    _ignore_signals()
+    raise SystemExit(128 + number)
+
+
+def main(folder: str, stamp: str, requests: str, replies: str) -> int:
+    link = _take_pipes(int(requests), int(replies))
+    for number in _ENDING_SIGNALS:
+        if number == signal.SIGTERM or signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(number, _end)
+    threading.Thread(target=_watch_program, args=(link.requests.fileno(),), daemon=True).start()
+    launcher = None
+    try:
+        launcher = Launcher(_find_folder(folder), stamp, link)
+        launcher.serve()
+    except (EOFError, BrokenPipeError):
+        return 1
+    except Exception as error:
+        _report(error, launcher.visits[-1].region.source if launcher and launcher.visits else _NOWHERE)
+        return REPORTED
+    finally:
+        _ignore_signals()
+        if launcher:
+            launcher.finish()
+    return 0
+
+
+def _report(error: Exception, source: Source) -> None:
+    match error:
+        case RunError():
+            _say(error.source or source, "error", error.reason, error.code)
+        case InputError():
+            print(error, file=sys.stderr)
+        case OSError():
+            _say(source, "error", f"{error.filename or 'the launcher'}: {error.strerror}", "launcher-error")
+        case _:
+            _say(source, "error", describe_bug(error), "internal-error")
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,0 +1,79 @@
+"""What a translation takes and gives."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from f2wse.diagnostics import Diagnostic
+
+DEVICES = ("emulator", "numpy", "sdk")
+ARCHES = ("wse3", "wse2")
+APPLIANCES = ("hardware", "simulator")
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """The options that the launcher needs too."""
+
+    arch: Literal["wse3", "wse2"] = "wse3"
+    fabric: tuple[int, int] | None = None
+    device: str = "emulator"
+    cmaddr: str | None = None
+    appliance: str | None = None
+    single_precision: bool = False
+
+    def __post_init__(self) -> None:
+        _one_of("architecture", self.arch, ARCHES)
+        _one_of("device", self.device, (*DEVICES, "host"))
+        if self.appliance is not None:
+            _one_of("appliance", self.appliance, APPLIANCES)
+        fabric = self.fabric
+        if fabric is not None and (len(fabric) != 2 or not all(type(n) is int and n > 0 for n in fabric)):
+            raise ValueError(f"the fabric is a width and a height, both positive, not {fabric!r}")
+        if self.cmaddr is not None and not re.fullmatch(r"\w[\w.-]*(:[0-9]+)?", self.cmaddr):
+            raise ValueError(f"the address of a system is IP:PORT, not {self.cmaddr!r}")
+        if self.cmaddr and self.appliance:
+            raise ValueError("an appliance picks the system itself, so it takes no address")
+
+    @property
+    def on_hardware(self) -> bool:
+        return self.device == "sdk" and (self.cmaddr is not None or self.appliance == "hardware")
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    settings: Settings = field(default_factory=Settings)
+    include_dirs: tuple[Path, ...] = ()
+    defines: tuple[str, ...] = ()
+    sizes: Mapping[str, int] = field(default_factory=dict)
+    strict: bool = False
+
+    def __post_init__(self) -> None:
+        settings = self.settings
+        _one_of("device", settings.device, DEVICES)
+        if (settings.cmaddr or settings.appliance) and settings.device != "sdk":
+            raise ValueError("a system's address or an appliance needs the device sdk")
+        for define in self.defines:
+            if not re.fullmatch(r"[A-Za-z_]\w*(\([\w, ]*\))?(=[^\n\0]*)?", define, re.ASCII):
+                raise ValueError(f"a macro is NAME or NAME=VALUE, not {define!r}")
+        for name, value in self.sizes.items():
+            if type(value) is not int or not -(2**31) <= value < 2**31:
+                raise ValueError(f"the size {name} must be an integer of 32 bits, not {value!r}")
+
+
+@dataclass(frozen=True, slots=True)
+class Translation:
+    """What `f2wse.translate` did."""
+
+    folder: Path
+    regions: tuple[str, ...]  # their names, which are also those of their folders
+    declined: tuple[Diagnostic, ...]  # loops that stay on the host
+    notes: tuple[Diagnostic, ...]
+    has_main: bool  # whether the folder's Makefile builds a program
+
+
+def _one_of(what: str, value: str, allowed: tuple[str, ...]) -> None:
+    if value not in allowed:
+        raise ValueError(f"the {what} is one of {', '.join(allowed)}, not {value!r}")

@@ -1,0 +1,61 @@
+"""Values between the host's kinds and the device's 32 bits, and where they lie in the host's memory."""
+
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from f2wse.host.protocol import Array, Layout
+from f2wse.ir.nodes import Type
+
+DEVICE_TYPES: dict[Type, Any] = {Type.REAL: np.float32, Type.INT: np.int32, Type.BOOL: np.bool_}
+
+_OVERLAP_EFFORT = 1_000_000  # candidate solutions; sections of one array need far fewer
+
+
+def narrowed(value: Array, kind: Type) -> Array:
+    with np.errstate(all="ignore"):
+        return value.astype(DEVICE_TYPES[kind])
+
+
+def widened(value: Array, layout: Layout, current: Array | None) -> Array:
+    """In the host's kind. Where `value` is just `current` narrowed, the host keeps all its digits."""
+    with np.errstate(all="ignore"):
+        wide = value.astype(layout.dtype)
+    if current is None:
+        return wide
+    return np.where(narrowed(current, layout.type).view(np.int32) == value.view(np.int32), current, wide)
+
+
+def overflowing(value: Array, narrow: Array) -> Array:
+    if value.dtype.kind == "f":
+        return np.asarray(np.isfinite(value) & ~np.isfinite(narrow))
+    return np.asarray(value != narrow)
+
+
+def underflowing(value: Array, narrow: Array) -> Array:
+    """The reals that have lost digits to the end of the exponent's range."""
+    with np.errstate(all="ignore"):
+        return np.asarray((np.abs(value) < np.finfo(np.float32).tiny) & (value != narrow))
+
+
+def overlap(first: Layout, second: Layout) -> bool:
+    """Whether they share a byte. Interleaved sections do not."""
+    if 0 in first.shape + second.shape:
+        return False
+    try:
+        return bool(np.shares_memory(_phantom(first), _phantom(second), max_work=_OVERLAP_EFFORT))  # type: ignore[call-overload,unused-ignore,arg-type]
+    except np.exceptions.TooHardError:
+        return True
+
+
+def _phantom(layout: Layout) -> Array:
+    """An array at an address of another process: good for geometry, and never to be read."""
+    interface = {
+        "version": 3,
+        "typestr": layout.dtype.str,
+        "shape": layout.shape,
+        "strides": layout.strides,
+        "data": (layout.address, True),
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface))

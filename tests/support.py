@@ -1,0 +1,158 @@
+"""Runs Fortran programs under `f2wse run` and holds their output against gfortran's.
+
+run = matches_gfortran(write(tmp_path, SOURCE), tmp_path, "--device", "numpy")
+run.assert_offloaded()   # every line marked `! hot` ran on the device
+"""
+
+import json
+import math
+import os
+import re
+import shlex
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+CASES = ROOT / "tests" / "end_to_end" / "cases"
+SAMPLES = ROOT / "fortran_samples"
+F2WSE = [sys.executable, "-m", "f2wse.cli.main"]
+
+TOLERANCE = 1e-4  # of the largest real printed nearby
+NEARBY = 3  # lines on either side
+SECONDS = 300  # for one command; only a hang takes this long
+
+
+def write(folder: Path, text: str, name: str = "program.f90") -> Path:
+    """Free-form text may be indented as a whole."""
+    path = folder / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text if path.suffix.lower() == ".f" else textwrap.dedent(text).lstrip("\n"))
+    return path
+
+
+def environment(**changes: str) -> dict[str, str]:
+    """Without the settings of whoever runs the tests, and with f2wse's own faults raised."""
+    theirs = ("F2WSE_", "FC", "FFLAGS", "LDLIBS", "MAKEFLAGS", "MFLAGS", "CMADDR")
+    clean = {name: value for name, value in os.environ.items() if not name.startswith(theirs)}
+    return {**clean, "F2WSE_DEBUG": "1", **changes}
+
+
+def call(command, cwd: Path, stdin: str = "", **env: str) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        [str(word) for word in command],
+        cwd=cwd,
+        input=stdin,
+        env=environment(**env),
+        capture_output=True,
+        text=True,
+        errors="replace",
+        timeout=SECONDS,
+        check=False,
+    )
+
+
+def succeed(command, cwd: Path, stdin: str = "", **env: str) -> subprocess.CompletedProcess[str]:
+    done = call(command, cwd, stdin, **env)
+    assert done.returncode == 0, f"{command} exited {done.returncode}:\n{done.stdout[-2000:]}\n{done.stderr}"
+    return done
+
+
+def f2wse(*arguments, cwd: Path, stdin: str = "", **env: str) -> subprocess.CompletedProcess[str]:
+    return call([*F2WSE, *arguments], cwd, stdin, **env)
+
+
+def gfortran_output(sources: list[Path], folder: Path, *flags: str, stdin: str = "") -> str:
+    """What the unmodified program prints. Its own folder keeps its module files apart."""
+    plain = folder / "plain"
+    plain.mkdir(exist_ok=True)
+    succeed(["gfortran", "-std=legacy", "-ffp-contract=off", *flags, *sources, "-o", "plain"], plain)
+    return succeed([plain / "plain"], folder, stdin).stdout
+
+
+def assert_same_output(expected: str, actual: str) -> None:
+    """Text and integers must be equal. Reals may differ by rounding, measured against those around them."""
+    want, got = ([line.split() for line in text.splitlines()] for text in (expected, actual))
+    sizes = [[abs(_real(word) or 0.0) for word in row] for row in want]
+    assert any(want), "gfortran's output is empty, so it proves nothing"
+    assert all(math.isfinite(size) for row in sizes for size in row), "gfortran's output is not finite"
+    assert [len(row) for row in got] == [len(row) for row in want], "the output has another shape"
+    peaks = [max(row, default=0.0) for row in sizes]
+    for n, (row, other) in enumerate(zip(want, got, strict=True)):
+        limit = TOLERANCE * max(peaks[max(0, n - NEARBY) : n + NEARBY + 1])
+        for a, b in zip(row, other, strict=True):
+            x, y = _real(a), _real(b)
+            close = a == b or (x is not None and y is not None and abs(x - y) <= limit)
+            assert close, f"output line {n + 1} has {b}, where gfortran has {a}"
+
+
+def _real(word: str) -> float | None:
+    try:
+        return None if re.fullmatch(r"[+-]?\d+", word) else float(word)
+    except ValueError:
+        return None
+
+
+@dataclass(frozen=True)
+class Run:
+    sources: list[Path]
+    out: Path
+    stdout: str
+    stderr: str
+
+    @property
+    def report(self) -> dict:
+        return json.loads((self.out / "report.json").read_text())
+
+    @property
+    def log(self) -> dict:
+        return json.loads((self.out / "run.json").read_text())
+
+    @property
+    def declined(self) -> list[str]:
+        """The codes."""
+        return [entry["code"] for entry in self.report["declined"]]
+
+    @property
+    def launches(self) -> dict[str, int]:
+        """Of the regions that ran on the device every time."""
+        return {r["name"]: r["launches"] for r in self.log["regions"] if r["launches"] and not r["fallbacks"]}
+
+    def assert_offloaded(self, launches: int | None = None) -> None:
+        """A region ran on the device, as did every line marked `! hot`, in at most so many launches."""
+        assert self.launches, f"nothing ran on the device:\n{self.stderr}"
+        regions = (region for region in self.report["regions"] if region["name"] in self.launches)
+        ran = {(Path(s["file"]).name, s["line"]) for region in regions for s in region["statements"]}
+        hot = {
+            (source.name, number)
+            for source in self.sources
+            for number, line in enumerate(source.read_text("latin-1").split("\n"), 1)
+            if re.search(r"! hot\b", line)
+        }
+        assert hot <= ran, f"left on the host: {sorted(hot - ran)}\n{self.stderr}"
+        assert launches is None or max(self.launches.values()) <= launches, self.launches
+
+
+def matches_gfortran(
+    sources: Path | list[Path], folder: Path, *options: str, stdin: str = "", **env: str
+) -> Run:
+    """`sources` are in an order in which gfortran compiles them. The output goes to `folder`/out."""
+    sources = [sources] if isinstance(sources, Path) else sources
+    shared = [option for option in options if option.startswith(("-D", "-I"))]
+    expected = gfortran_output(sources, folder, *shared, stdin=stdin)
+    done = succeed([*F2WSE, "run", *sources, "-o", "out", *options], folder, stdin, **env)
+    assert "[internal-error]" not in done.stderr, done.stderr
+    assert_same_output(expected, done.stdout)
+    return Run(sources, folder / "out", done.stdout, done.stderr)
+
+
+def check_case(case: Path, folder: Path, *options: str) -> Run:
+    """Also holds a case to what its comments say: `! flags: ...`, `! expect: offload`, `! launches: N`."""
+    text = case.read_text("latin-1")
+    flags, limit = re.search(r"^! flags:(.*)$", text, re.M), re.search(r"^! launches: (\d+)", text, re.M)
+    run = matches_gfortran(case, folder, *options, *shlex.split(flags[1] if flags else ""))
+    if "expect: offload" in text:
+        run.assert_offloaded(int(limit[1]) if limit else None)
+    return run
