@@ -1,1 +1,1 @@
-"""The CSL language: tree, printer, parser, comptime evaluator and type checker."""
+"""The CSL language: parser, comptime evaluator, and type and resource checker."""

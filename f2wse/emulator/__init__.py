@@ -1,1 +1,1 @@
-"""Executes CSL behind stand-ins for cslc and the SDK's Python runtime."""
+"""Runs CSL without the Cerebras SDK: stand-ins for `cslc`, `cs_python` and the host runtime."""

@@ -1,0 +1,1 @@
+"""Turns a checked PE program into a Python module."""

@@ -1,0 +1,41 @@
+"""Every constant of the cycle model. docs/cycle-model.md gives the measurement behind each one."""
+
+from typing import NamedTuple
+
+
+class Timing(NamedTuple):
+    # Cycles for each 32-bit element of a memory-to-memory operation with unit strides.
+    copy: float  # also negate and absolute
+    add: float  # also subtract
+    maximum: float
+    # Cycles for a wavelet to pass one router, and one ramp.
+    hop: float
+    ramp: float
+
+    other: float = 1  # an element of any other operation
+    bank_conflict: float = 2  # an element of a multiply-add whose sources share a bank
+    fabric_word: float = 1  # an element of an operation with a fabric operand
+    widest_stride: float = 3  # the most that a stride can make an element cost
+
+    operation_start: float = 6  # loads the DSRs of one operation
+    register_operation_start: float = 1  # when the program has loaded them itself
+    register_load: float = 6
+    transfer_start: float = 6
+    transfer_end: float = 2
+    task_switch: float = 4
+    timestamp: float = 10
+    descriptor_change: float = 18  # a DSD that is built or changed at run time
+    map_start: float = 14
+
+    scalar: float = 1  # an integer operation, load, store or conversion
+    scalar_float: float = 2
+    branch: float = 2
+    loop: float = 9
+    division: float = 50
+    math_function: float = 75
+
+
+TIMINGS = {
+    "wse2": Timing(copy=0.5, add=1, maximum=1, hop=1, ramp=2),
+    "wse3": Timing(copy=0.25, add=0.5, maximum=0.5, hop=2, ramp=3),
+}

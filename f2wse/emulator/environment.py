@@ -1,0 +1,17 @@
+"""The environment variables that steer the emulator."""
+
+import os
+
+SEED = "F2WSE_EMULATOR_SEED"
+STATS = "F2WSE_EMULATOR_STATS"
+STRICT = "F2WSE_EMULATOR_STRICT"
+
+
+def is_strict() -> bool:
+    return os.environ.get(STRICT, "0") not in ("", "0")
+
+
+def seed() -> str | None:
+    """None asks for the nominal schedule, which is the one whose cycles mean something."""
+    value = os.environ.get(SEED, "")
+    return None if value in ("", "0") else value

@@ -1,0 +1,1 @@
+"""The emulated wafer: cores, fabric and the event loop that orders them."""

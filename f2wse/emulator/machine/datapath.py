@@ -1,0 +1,162 @@
+"""The half of a PE that works on memory: scalar accesses, DSD operations and `@map`, with their checks."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from f2wse.emulator.cycles import Timing
+from f2wse.emulator.machine.descriptors import FabricIn, FabricOut, Key, Site
+from f2wse.emulator.machine.faults import Fault
+from f2wse.emulator.machine.image import Image
+from f2wse.emulator.machine.memory import UNSET_BYTES, UNSET_WORD, Access, Views, word_mask
+from f2wse.emulator.machine.plans import Plan
+
+if TYPE_CHECKING:
+    from f2wse.emulator.machine.transfers import Transfer
+
+
+class Datapath:
+    __slots__ = (
+        *("_microthreads_until", "_vector_until", "clock", "flying", "image", "memory", "plans"),
+        *("scalar_ops", "timing", "vector_ops", "views"),
+    )
+
+    def __init__(self, image: Image, timing: Timing) -> None:
+        self.image = image
+        self.timing = timing
+        self.plans = image.plans
+        self.memory = bytearray(image.memory)
+        self.views = Views(self.memory)
+        self.flying: list[Transfer] = []
+        self.clock = 0.0  # of the main thread
+        self.vector_ops = 0
+        self.scalar_ops = 0
+        self._microthreads_until = 0.0  # when the datapath has done the work that they gave it
+        self._vector_until = 0.0  # when the main thread's latest DSD operation ends
+
+    # Scalar accesses
+
+    def cells(self, code: str) -> Any:
+        """Memory as an array of one scalar type. Floats stay NumPy scalars; integers become Python's."""
+        return np.frombuffer(self.memory, code) if code in "ef" else memoryview(self.memory).cast(code)  # type: ignore[call-overload]
+
+    def load_bytes(self, address: int, size: int) -> bytes:
+        return bytes(self.memory[address : address + size])
+
+    def store_bytes(self, address: int, data: bytes) -> int:
+        self.memory[address : address + len(data)] = data
+        return address
+
+    def mark_unset(self, address: int, size: int) -> None:
+        self.store_bytes(address, UNSET_BYTES * (size // 2))
+
+    def check_set(self, address: int, size: int) -> int:
+        if size > 1 and self.memory[address : address + size] == UNSET_BYTES * (size // 2):
+            owner = self.image.map.owner(address)
+            if owner.starts_unset:
+                raise Fault(f"'{owner.name}' is read before it is set")
+        return address
+
+    def touch(self, address: int, size: int, writing: bool) -> int:
+        for transfer in self.flying:
+            written, read = transfer.plan.footprint
+            for access in (written, *read) if writing else (written,):
+                near = access and access.owner.start <= address < access.owner.end
+                if access and near and access.words & word_mask(address, size):
+                    raise _in_flight(access.owner.name, transfer)
+        return address
+
+    # DSD operations
+
+    def check(self, plan: Plan) -> None:
+        for transfer in self.flying:
+            other = transfer.plan
+            if other not in plan.safe_beside:
+                if shared := plan.footprint.conflict(other.footprint):
+                    raise _in_flight(shared.name, transfer)
+                plan.safe_beside.add(other)
+        for access in plan.unset_sources:
+            size = access.dtype.itemsize
+            pattern = UNSET_WORD if size == 2 else UNSET_WORD * 0x10001
+            if (self.views[access].view(f"u{size}") == pattern).any():
+                raise Fault(f"'{access.owner.name}' is read before it is set")
+
+    def run(self, key: Key, scalar: Any) -> None:
+        """A synchronous operation on memory. This is the hottest code in the emulator."""
+        plan = self.plans[key]
+        if self.flying or plan.unset_sources:
+            self.check(plan)
+        plan.execute(self.views, scalar)
+        self.vector_ops += plan.count
+        start = self.clock
+        if start < self._microthreads_until:
+            start = self._microthreads_until
+        self.clock = self._vector_until = start + plan.cycles
+
+    def use_datapath(self, first: float, last: float, count: int, rate: float) -> float:
+        """Books elements of a fabric operation, whose inputs come between two times. Gives when they end.
+
+        Microthreads take turns among themselves, and take their cycles from the main thread.
+        """
+        work = count * rate
+        self.vector_ops += count
+        if first < self._vector_until:
+            self.clock += work
+            self._vector_until += work
+        end = self._microthreads_until = max(first, self._microthreads_until) + work
+        return max(end, last + rate)
+
+    # @map
+
+    def map_at_once(
+        self, key: Key, function: Callable[..., Any], reads: tuple[int, ...], cycles: float, operations: int
+    ) -> bool:
+        """Applies a vectorised callback. False if the elements have to be taken one at a time instead."""
+        plan = self.plans[key]
+        written, read = plan.footprint
+        if written is None or plan.in_order or written.owner.start in reads:
+            return False
+        self.check(plan)
+        views = self.views
+        try:
+            views[written][...] = function(*[views[access] for access in read])
+        except Fault:  # perhaps in an arm that no element takes
+            return False
+        self.clock += plan.count * cycles
+        self.scalar_ops += plan.count * operations
+        return True
+
+    def map_steps(self, key: Key, operations: int) -> Iterable[tuple[Any, ...]]:
+        """For each element and operand, its index in memory, or the key that moves one word of it."""
+        plan = self.plans[key]
+        self.check(plan)
+        self.clock += plan.count * self.timing.scalar
+        self.scalar_ops += plan.count * operations
+        columns: list[Iterable[Any]] = []
+        for operand, name in zip(plan.operands, plan.site.types, strict=True):
+            if isinstance(operand, Access):
+                columns.append((operand.addresses[: plan.count] // operand.dtype.itemsize).tolist())
+            elif isinstance(operand, FabricIn | FabricOut):
+                site, word = _word_site(plan.site, name), operand._replace(extent=1)
+                step = (site, None, word) if isinstance(operand, FabricIn) else (site, word, None)
+                columns.append(itertools.repeat(step, plan.count))
+            else:
+                columns.append(itertools.repeat(None, plan.count))
+        return zip(*columns, strict=True)
+
+
+_WORD_SITES: dict[tuple[str, str], Site] = {}
+
+
+def _word_site(site: Site, type_name: str) -> Site:
+    name = "mov32" if type_name.endswith("32") else "mov16"
+    return _WORD_SITES.setdefault((site.at, type_name), Site(name, site.at, (type_name, type_name)))
+
+
+def _in_flight(name: str, transfer: Transfer) -> Fault:
+    site = transfer.plan.site
+    return Fault(f"'{name}' is used while the @{site.name} at {site.at} is still in flight on it")

@@ -1,0 +1,54 @@
+"""The event queue. Times are modelled cycles."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import random
+from collections import deque
+from collections.abc import Callable
+from typing import Protocol
+
+from f2wse.emulator.machine.faults import Hazards
+
+
+class Feeder(Protocol):
+    """Something that pushes wavelets, and can be held up by a full buffer."""
+
+    stalled: bool
+
+    def pump(self) -> None: ...
+
+
+class Events:
+    __slots__ = ("_numbers", "hazards", "heap", "now", "random", "woken")
+
+    def __init__(self, seed: str | None, hazards: Hazards) -> None:
+        self.now = 0.0
+        self.heap: list[tuple[float, int, Callable[[], None]]] = []
+        self.woken: deque[Feeder] = deque()  # pumped before time moves on; a list keeps the stack flat
+        self.random = None if seed is None else random.Random(seed)
+        self.hazards = hazards
+        self._numbers = itertools.count()
+
+    def at(self, time: float, action: Callable[[], None]) -> None:
+        if self.random:  # mostly short delays, and now and then one that outlasts a whole exchange
+            time = max(time, self.now) + self.random.random() ** 4 * 400
+        heapq.heappush(self.heap, (time, next(self._numbers), action))
+
+    def run(self, count: int) -> None:
+        """Handles that many events, or all if there are fewer."""
+        heap, woken, pop = self.heap, self.woken, heapq.heappop
+        for _ in range(count):
+            while woken:
+                woken.popleft().pump()
+            if not heap:
+                return
+            time, _, action = pop(heap)
+            if time > self.now:
+                self.now = time
+            action()
+
+    @property
+    def idle(self) -> bool:
+        return not self.heap and not self.woken

@@ -1,0 +1,215 @@
+"""Checks a DSD operation once for each distinct set of operands, and prepares the fastest way to run it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from f2wse.csl.chips import ENDLESS
+from f2wse.csl.operations import OPERATIONS
+from f2wse.emulator.cycles import Timing
+from f2wse.emulator.machine.descriptors import FabricIn, FabricOut, FifoBuffer, Fixed, Key, Site
+from f2wse.emulator.machine.faults import Fault, Hazards
+from f2wse.emulator.machine.kernels import KERNELS, Kernel, copy
+from f2wse.emulator.machine.memory import Access, Footprint, MemoryMap, Views
+from f2wse.emulator.machine.support import TYPES
+
+FOREVER = 1 << 60
+_MAX_PLANS = 20_000
+_BANK_PERIOD = 16  # bytes after which two f32 operands meet in the same banks
+
+Operand = Access | FabricIn | FabricOut | FifoBuffer | None  # None is the scalar, or no output
+
+
+class Plan:
+    """`operands` and `dtypes` start with the destination."""
+
+    __slots__ = (
+        *("count", "cycles", "dtypes", "execute", "footprint", "in_order", "kernel", "operands"),
+        *("rate", "safe_beside", "site", "unset_sources"),
+    )
+
+    def __init__(
+        self, site: Site, operands: tuple[Operand, ...], dtypes: tuple[Any, ...], count: int
+    ) -> None:
+        self.site = site
+        self.operands = operands
+        self.dtypes = dtypes
+        self.count = count
+        written = operands[0] if isinstance(operands[0], Access) else None
+        read = tuple(operand for operand in operands[1:] if isinstance(operand, Access))
+        self.footprint = Footprint(written, read)
+        self.unset_sources = tuple(access for access in read if access.owner.starts_unset)
+        self.safe_beside: set[Plan] = set()
+        self.in_order = bool(written and written.repeats)  # whether elements depend on earlier ones
+        self.kernel: Kernel = copy
+        self.rate = 0.0  # cycles for each element
+        self.cycles = 0.0
+        self.execute: Callable[[Views, Any], Any]
+
+
+class Plans(dict[Key, Plan]):
+    """The plans of one program, shared by its PEs."""
+
+    def __init__(self, memory: MemoryMap, timing: Timing, hazards: Hazards) -> None:
+        self._memory = memory
+        self._timing = timing
+        self._hazards = hazards
+
+    def __missing__(self, key: Key) -> Plan:
+        if len(self) > _MAX_PLANS:
+            self.clear()
+            self._memory.forget()
+        site, *dsds = key.key if isinstance(key, Fixed) else key
+        plan = self[key] = self._plan(site, dsds)
+        return plan
+
+    def _plan(self, site: Site, dsds: list[Any]) -> Plan:
+        count = self._count(site, dsds)
+        dtypes = tuple(np.dtype(TYPES[name]) if name in TYPES else None for name in site.types)
+        shapes = {dsd[1] for dsd in dsds if type(dsd) is tuple and type(dsd[1]) is tuple}
+        on_fabric = any(dsd is not None and type(dsd) is not tuple for dsd in dsds)
+        shape = shapes.pop() if len(shapes) == 1 and not on_fabric else (count,)
+        shape = shape if math.prod(shape) == count else (count,)
+        operands = tuple(
+            self._access(dsd, dtype, shape) if type(dsd) is tuple else dsd
+            for dsd, dtype in zip(dsds, dtypes, strict=True)
+        )
+        plan = Plan(site, operands, dtypes, count)
+        written, read = plan.footprint
+        if written and not written.owner.writable:
+            raise Fault(f"@{site.name} writes to the constant '{written.owner.name}'")
+        shifted = written and any(
+            a.owner is written.owner and a.words & written.words and not a.same_elements(written)
+            for a in read
+        )
+        if site.name == "map":
+            plan.in_order = (
+                plan.in_order or bool(shifted) or any(a.shape != shape for a in (written, *read) if a)
+            )
+            return plan
+        if written and shifted:
+            raise Fault(
+                f"the destination of @{site.name} overlaps a source in '{written.owner.name}' at a different "
+                "offset; the result would depend on the hardware's pipelining"
+            )
+        function = OPERATIONS[site.name].function
+        plan.kernel = KERNELS[function]
+        plan.rate = self._timing.fabric_word if on_fabric else self._rate(function, plan)
+        plan.cycles = self._timing.operation_start + count * plan.rate
+        if not on_fabric:
+            uniform = all(a.shape == shape for a in operands if isinstance(a, Access))
+            plan.execute = _at_once(plan) if uniform and not plan.in_order else _in_pieces(plan)
+        return plan
+
+    def _count(self, site: Site, dsds: list[Any]) -> int:
+        """The hardware takes the first length that is not zero, sources first."""
+        lengths = [length for length in map(_length, (*dsds[1:], dsds[0])) if length is not None]
+        if not lengths:
+            return FOREVER if any(isinstance(dsd, FifoBuffer) for dsd in dsds) else 1
+        if max(lengths) > ENDLESS and any(
+            type(dsd) is not tuple or type(dsd[1]) is int for dsd in dsds if dsd
+        ):
+            raise Fault(f"a DSD of @{site.name} has length {max(lengths)}; the most is {ENDLESS - 1}")
+        if site.name == "map":
+            return min(lengths)
+        finite = [length for length in lengths if length != ENDLESS]
+        if not finite:
+            if any(type(dsd) is tuple and dsd[2] for dsd in dsds):
+                raise Fault(f"a memory DSD of @{site.name} has the endless length {ENDLESS}")
+            return FOREVER
+        count = next((length for length in finite if length), 0)
+        if not count:
+            self._hazards.report("length", Fault(f"the DSDs of @{site.name} have length zero", site.at))
+        elif len(set(finite)) > 1:
+            message = f"the DSDs of @{site.name} have unequal extents: {', '.join(map(str, finite))}"
+            self._hazards.report("length", Fault(message, site.at))
+            return min(length for length in finite if length) if FabricOut not in map(type, dsds) else count
+        return count
+
+    def _access(self, dsd: Any, dtype: Any, shape: tuple[int, ...]) -> Access | None:
+        address, extent, stride, home = dsd
+        if 0 in shape:
+            return self._memory.access(home, dtype, self._memory.owner(home).start, (0,), (0,))
+        if type(extent) is tuple:
+            return self._memory.access(home, dtype, address, extent, stride)
+        shape = (ENDLESS,) if shape == (FOREVER,) else shape
+        strides = tuple(stride * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+        return self._memory.access(home, dtype, address, shape, strides)
+
+    def _rate(self, function: str, plan: Plan) -> float:
+        timing = self._timing
+        accesses = [operand for operand in plan.operands if isinstance(operand, Access)]
+        if function == "multiply_add" and plan.dtypes[0].itemsize == 4:
+            return timing.bank_conflict if _may_share_banks(*accesses[1:]) else timing.other
+        rate = {
+            **dict.fromkeys(("copy", "negate", "absolute"), timing.copy),
+            **dict.fromkeys(("add", "subtract"), timing.add),
+            "maximum": timing.maximum,
+        }.get(function, timing.other)
+        if plan.dtypes[0].itemsize == 2:
+            return min(rate, timing.add) / 2
+        if plan.in_order:
+            return max(rate, timing.other)
+        # A stride of 2, 4 or 8 leaves only a half, a quarter or an eighth of the banks in use.
+        spread = max(math.gcd(access.strides[-1] or 1, 8) for access in accesses)
+        return max(rate, min(rate * spread, timing.widest_stride))
+
+
+def _length(dsd: Any) -> int | None:
+    if dsd is None or isinstance(dsd, FifoBuffer):
+        return None
+    length: int | None = dsd.extent if type(dsd) is not tuple else dsd[1]
+    return math.prod(length) if isinstance(length, tuple) else length
+
+
+def _may_share_banks(first: Access, second: Access) -> bool:
+    """The linker places arrays, so the distance between two is known only if both declare an alignment."""
+    known = first.owner is second.owner or min(first.owner.align, second.owner.align) >= _BANK_PERIOD
+    return not known or (first.address - second.address) % _BANK_PERIOD == 0
+
+
+def _at_once(plan: Plan) -> Callable[[Views, Any], Any]:
+    """One closure for each operand form, so that the common case is a single NumPy call."""
+    kernel = plan.kernel
+    operands: tuple[Any, ...] = plan.operands
+    form = "".join("x" if operand is None else "D" for operand in operands[1:])
+    out, a, b, *_ = (*operands, None)
+    forms: dict[str, Callable[[Views, Any], Any]] = {
+        "D": lambda views, _: kernel(views[a], views[out]),
+        "x": lambda views, x: kernel(x, views[out]),
+        "DD": lambda views, _: kernel(views[a], views[b], views[out]),
+        "xD": lambda views, x: kernel(x, views[b], views[out]),
+        "Dx": lambda views, x: kernel(views[a], x, views[out]),
+        "DDx": lambda views, x: kernel(views[a], views[b], x, views[out]),
+    }
+    return forms[form]
+
+
+def independent_length(access: Access) -> int:
+    """How many successive elements can be written together, when a DSD comes back to the same ones."""
+    if not access.repeats:
+        return access.count
+    inner = access.shape[-1]
+    return inner if access.strides[-1] else 1
+
+
+def _in_pieces(plan: Plan) -> Callable[[Views, Any], Any]:
+    """For operands of different shapes, and for a destination that accumulates."""
+    out, count, kernel = plan.footprint.written, plan.count, plan.kernel
+    assert out is not None
+    step = max(independent_length(out), 1)
+    sources: tuple[Any, ...] = plan.operands[1:]
+
+    def execute(views: Views, scalar: Any) -> None:
+        target = views[out].flat
+        for start in range(0, count, step):
+            part = slice(start, min(start + step, count))
+            result = np.empty(part.stop - start, out.dtype)
+            kernel(*[scalar if access is None else views[access].flat[part] for access in sources], result)
+            target[part] = result
+
+    return execute

@@ -1,0 +1,130 @@
+"""The names that generated code uses, other than the methods of its PE."""
+
+import math
+import struct
+from collections.abc import Callable, Generator
+from types import GeneratorType
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from f2wse.emulator.machine import descriptors
+from f2wse.emulator.machine.faults import Fault
+
+TYPES: dict[str, Any] = {
+    "f32": np.float32,
+    "f16": np.float16,
+    "i16": np.int16,
+    "u16": np.uint16,
+    "i32": np.int32,
+    "u32": np.uint32,
+}
+
+
+class Entry(NamedTuple):
+    """A task, a handler or an exported function. One that may wait for the fabric is a generator."""
+
+    kind: str
+    name: str
+    at: str
+    function: Callable[..., Any]
+    codes: str  # a `struct` code for each parameter
+    waits: bool
+
+
+class Symbol(NamedTuple):
+    at: str
+    address: Callable[[], int]  # an exported pointer can change
+
+
+class Entries(NamedTuple):
+    tasks: dict[int, Entry]
+    handlers: dict[tuple[str, int], Entry]
+    functions: dict[str, Entry]
+    symbols: dict[str, Symbol]
+
+
+def out_of_bounds(index: int, extent: int, name: str) -> NoReturn:
+    raise Fault(f"index {index} is outside '{name}', which has {extent} elements")
+
+
+def overflow(value: int, type_name: str) -> NoReturn:
+    raise Fault(f"integer overflow: {value} does not fit in '{type_name}'")
+
+
+def unset(name: str) -> NoReturn:
+    raise Fault(f"'{name}' is read before it is set")
+
+
+def null_function(*_: object) -> NoReturn:
+    raise Fault("call through a function pointer that was never set")
+
+
+def quotient(left: int, right: int) -> int:
+    if right == 0:
+        raise Fault("integer division by zero")
+    return left // right if (left < 0) == (right < 0) else -(-left // right)
+
+
+def remainder(left: int, right: int) -> int:
+    return left % right if left >= 0 and right > 0 else left - right * quotient(left, right)
+
+
+def truncate(value: Any, low: int, high: int, type_name: str) -> int:
+    if not (math.isfinite(value) and low <= int(value) <= high):
+        raise Fault(f"the float {value} does not fit in '{type_name}'")
+    return int(value)
+
+
+def reinterpret(value: Any, source: str, target: str) -> Any:
+    result = np.dtype(source).type(value).view(target)
+    return result if target in "ef" else int(result)
+
+
+def checked_range(start: int, stop: int, step: int) -> range:
+    if step == 0:
+        raise Fault("the step of @range is zero")
+    return range(start, stop, step)
+
+
+def finish_call(result: Any) -> Generator[Any, Any, Any]:
+    """The target of a function pointer may or may not be a generator."""
+    return (yield from result) if isinstance(result, GeneratorType) else result
+
+
+def _via_double(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Rounds once, so that the result depends neither on the host's SIMD unit nor on the array's length."""
+    return lambda x, *rest: function(np.float64(x), *map(np.float64, rest)).astype(x.dtype)
+
+
+_MATH: dict[str, Callable[..., Any]] = {
+    "abs": abs,
+    "max": np.maximum,
+    "min": np.minimum,
+    "sign": np.sign,
+    "ceil": np.ceil,
+    "floor": np.floor,
+    "fscale": np.ldexp,
+    "isNaN": np.isnan,
+    "isInf": np.isinf,
+    "isFinite": np.isfinite,
+    "signbit": np.signbit,
+    "sqrt": np.sqrt,
+    "inv": np.reciprocal,
+    "invsqrt": _via_double(lambda x: 1 / np.sqrt(x)),
+    "sig": _via_double(lambda x: 1 / (1 + np.exp(-x))),
+    "pow": _via_double(np.power),
+    **{name: _via_double(getattr(np, name)) for name in ("exp", "log", "sin", "cos", "tanh")},
+}
+
+
+def namespace() -> dict[str, Any]:
+    own = (Entry, Symbol, Entries, out_of_bounds, overflow, unset, null_function, quotient, remainder)
+    others = (truncate, reinterpret, checked_range, finish_call, struct.pack)
+    arrays = (np.array, np.where, np.logical_and, np.logical_or, np.logical_not)
+    return {
+        **{name: value for name, value in vars(descriptors).items() if not name.startswith("_")},
+        **{value.__name__: value for value in (*own, *others, *arrays)},
+        **{f"math_{name}": function for name, function in _MATH.items()},
+        **TYPES,
+    }
