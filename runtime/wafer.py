@@ -23,7 +23,10 @@ class Wafer:
     """`put` the inputs, `run` until it returns 0, `get` the outputs. `manifest` is from region.json."""
 
     def __init__(self, runtime: Any, manifest: dict[str, Any]) -> None:
-        from cerebras.sdk.runtime.sdkruntimepybind import MemcpyDataType, MemcpyOrder
+        try:
+            from cerebras.sdk.runtime.sdkruntimepybind import MemcpyDataType, MemcpyOrder
+        except ImportError:  # appliance mode has the client package alone
+            from cerebras.appliance.pb.sdk.sdk_common_pb2 import MemcpyDataType, MemcpyOrder
 
         if manifest["format"] != FORMAT:
             raise ValueError(f"region.json has format {manifest['format']}, and this script reads {FORMAT}")

@@ -60,7 +60,7 @@ class Formulas:
     def kernel(self, target: Read | Reduction, box: Box, value: Expr) -> Kernel:
         def scratch(kind: Type, words: int) -> Read:
             name = self.names.fresh("part")
-            self.arrays[name] = Array(kind, (), words)
+            self.arrays[name] = Array(kind, (), words, is_vector=True)
             return self.at_point(name)
 
         return plan_kernel(target, box, value, self.source, self.placement, self.arrays, scratch)

@@ -191,9 +191,7 @@ class _Body:
             read for operation in self.kernel.operations for read in vectors(operation)
         ):
             array = self.code.arrays[read.field]
-            stride = (
-                steps_of(read, array, self.code.placement).get(self.kernel.run[0], 0) if array.axes else 1
-            )
+            stride = steps_of(read, array, self.code.placement).get(self.kernel.run[0], int(array.is_vector))
             names[read] = _unique(f"v_{read.field}{_suffix(read)}", names.values())
             place = descriptor(self.code.address(read.field), self.offset(read), length, stride)
             lines.append(f"const {names[read]} = {place};")

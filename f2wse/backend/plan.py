@@ -27,11 +27,12 @@ from f2wse.passes.cells import Span
 
 @dataclass(frozen=True, slots=True)
 class Array:
-    """An array on every PE. Scratch has no axes: it holds one vector at a time, from its first word."""
+    """An array on every PE."""
 
     type: Type
     axes: tuple[int, ...]
     words: int
+    is_vector: bool = False  # it has no axes, and holds one run of a kernel at a time
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from decimal import Decimal
 from f2wse.ir.nodes import Const, Element, Expr, Op, Region, Source, Type, Var
 from f2wse.ir.operators import const, op, single
 from f2wse.ir.walk import names_in, subexpressions, writes
-from f2wse.passes.cells import plus, split_constant
+from f2wse.passes.cells import plus, split_constant, varies
 
 INFIX = {
     **{"add": "+", "sub": "-", "mul": "*", "and": "and", "or": "or"},
@@ -96,7 +96,7 @@ class ScalarCode:
 
     def coefficient(self, expr: Expr) -> str | None:
         """A variable that holds the expression, if it is real arithmetic on the region's inputs."""
-        if not isinstance(expr, Op) or names_in(expr) & self.changing:
+        if not isinstance(expr, Op) or varies(expr) or names_in(expr) & self.changing:
             return None
         for node in subexpressions(expr):
             indexed = isinstance(node, Element) and (self.tables[node.table].window is not None)
