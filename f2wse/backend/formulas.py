@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 
 from f2wse.backend.kernels import plan_kernel
-from f2wse.backend.linear import ONE, Term, assemble, grouped, terms_of
+from f2wse.backend.linear import ONE, Term, assemble, grouped, separate_sums, terms_of
 from f2wse.backend.placement import Placement
 from f2wse.backend.plan import Array, Broadcast, Kernel, Place
 from f2wse.backend.scopes import Derived, Scopes
@@ -195,7 +195,8 @@ class Formulas:
         whole = cells_of(box)
         if whole is None:
             return terms
-        for field, group in grouped(filter(self.may_join_sum, terms), lambda term: term.field).items():
+        for group in separate_sums(filter(self.may_join_sum, terms)):
+            field = group[0].field
             remote = [term for term in group if self.travels(term)]
             if not remote or field is None:
                 continue

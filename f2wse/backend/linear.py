@@ -138,6 +138,18 @@ def grouped(terms: Iterable[Term], key: Callable[[Term], Key]) -> dict[Key, list
     return groups
 
 
+def separate_sums(reads: Iterable[Term]) -> list[list[Term]]:
+    """Groups whose terms may be scaled one by one and added in any order.
+
+    A difference such as `c * (p(i+1) - p(i))` is a group of its own: it has to cancel before it is scaled.
+    """
+    groups: dict[Hashable, list[Term]] = {}
+    for (field, scale), alike in grouped(reads, lambda term: (term.field, term.scale)).items():
+        cancels = sum(term.multiple for term in alike) == 0
+        groups.setdefault((field, scale if cancels else None), []).extend(alike)
+    return list(groups.values())
+
+
 def assemble(terms: Sequence[Term]) -> Expr:
     """The sum with one multiplication for each scale, in the order that the terms first appear."""
     parts: list[Term] = []

@@ -1,6 +1,7 @@
 """Seeded random regions that use every node of the IR, stay in bounds, and keep their values small."""
 
 import random
+from itertools import pairwise
 
 from backend.harness import region_of
 
@@ -146,9 +147,7 @@ class _Writer:
     def rotation(self):
         order = self.rng.sample("abc", 3)[: self.rng.randint(2, 3)]
         whole, here = dict(enumerate(self.grid)), ", ".join(f"${axis}" for axis in self.fields["a"][1])
-        copies = [
-            f"apply {u} {self.over(whole)} = {v}[{here}]" for u, v in zip(order, order[1:], strict=False)
-        ]
+        copies = [f"apply {u} {self.over(whole)} = {v}[{here}]" for u, v in pairwise(order)]
         middle = self.rng.choice([[], [], self.scalar_work(), self.point()])
         return [
             *self.stencil(order[-1], order[-2]),
@@ -212,13 +211,12 @@ class _Writer:
     def scalar_work(self):
         self.count += 1
         name = self.rng.choice("abd")
+        written = self.rng.choice([name, "total", ""])
         return self.rng.choice(
             [
                 ["swap a, c"],
                 ["if step == 3 {", "exit time", "}"],
                 ["set total = total * alpha + w[2]"],
-                [
-                    f"callout {self.count} reads ({name}, total) writes ({self.rng.choice([name, 'total', ''])})"
-                ],
+                [f"callout {self.count} reads ({name}, total) writes ({written})"],
             ]
         )
