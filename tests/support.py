@@ -148,11 +148,24 @@ def matches_gfortran(
     return Run(sources, folder / "out", done.stdout, done.stderr)
 
 
-def check_case(case: Path, folder: Path, *options: str) -> Run:
-    """Also holds a case to what its comments say: `! flags: ...`, `! expect: offload`, `! launches: N`."""
-    text = case.read_text("latin-1")
+def fortran_files(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if path.suffix.lower() in (".f", ".f90"))
+
+
+def samples() -> list[Path]:
+    """Each is a file, or a folder of files."""
+    return fortran_files(SAMPLES) + sorted(path for path in SAMPLES.iterdir() if path.is_dir())
+
+
+def check_case(case: Path, folder: Path, *options: str, **env: str) -> Run:
+    """Also holds a case to what its comments say: `! flags: ...`, `! expect: offload`, `! launches: N`.
+
+    A case may be a folder, whose files compile in the order of their names.
+    """
+    sources = fortran_files(case) if case.is_dir() else [case]
+    text = "\n".join(source.read_text("latin-1") for source in sources)
     flags, limit = re.search(r"^! flags:(.*)$", text, re.M), re.search(r"^! launches: (\d+)", text, re.M)
-    run = matches_gfortran(case, folder, *options, *shlex.split(flags[1] if flags else ""))
-    if "expect: offload" in text:
+    run = matches_gfortran(sources, folder, *options, *shlex.split(flags[1] if flags else ""), **env)
+    if "expect: offload" in text or case.is_relative_to(SAMPLES):
         run.assert_offloaded(int(limit[1]) if limit else None)
     return run

@@ -23,7 +23,22 @@ _RANKS = range(5)
 _PIECE = 80  # characters of a literal on one line
 
 
-def host_module(python: str, folder: str, stamp: str) -> str:
+def open_procedure(python: str, folder: str, stamp: str) -> str:
+    """All that differs between translations. It is kept out of the module, so a change recompiles little."""
+    return f"""\
+! Where the launcher and this translation are. Written by f2wse.
+subroutine f2wse_open(region)
+  use f2wse_link, only: link_open
+  implicit none
+  character(*), intent(in) :: region
+  character(*), parameter :: python = {_literal(python)}
+  character(*), parameter :: folder = {_literal(folder)}
+  call link_open(region, python, folder, {_literal(stamp)})
+end subroutine f2wse_open
+"""
+
+
+def host_module() -> str:
     specifics = list(itertools.product(_TYPES, _RANKS))
     generics: list[str] = []
     procedures: list[str] = []
@@ -45,17 +60,14 @@ module f2wse_host
   ! Spliced code sets this to enter an inlined procedure again, for a call-out or for its saved variables.
   integer, public :: f2wse_entry = 0
 
-  character(*), parameter :: python = {_literal(python)}
-  character(*), parameter :: folder = {_literal(folder)}
-  character(*), parameter :: stamp = {_literal(stamp)}
+  interface
+    subroutine f2wse_open(region)
+      character(*), intent(in) :: region
+    end subroutine f2wse_open
+  end interface
 
 {newline.join(generics)}
 contains
-
-  subroutine f2wse_open(region)
-    character(*), intent(in) :: region
-    call link_open(region, python, folder, stamp)
-  end subroutine f2wse_open
 
 {newline.join(procedures)}
 end module f2wse_host

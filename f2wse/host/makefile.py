@@ -47,7 +47,7 @@ export SETTINGS = $(FC) $(DIALECT) $(FFLAGS) $(LDLIBS)
 {OBJECTS}/f2wse_link.o: {RUNTIME}/f2wse_link.f90 {SETTINGS}
 \t$(COMPILE) $(FFLAGS) -c $< -o $@
 
-{OBJECTS}/f2wse_host.o: {RUNTIME}/f2wse_host.f90 {OBJECTS}/f2wse_link.o
+{OBJECTS}/f2wse_host.o {OBJECTS}/f2wse_open.o: {OBJECTS}/%.o: {RUNTIME}/%.f90 {OBJECTS}/f2wse_link.o
 \t$(COMPILE) $(FFLAGS) -c $< -o $@
 """
 
@@ -71,7 +71,8 @@ def makefile(files: Sequence[HostFile], has_main: bool, options: Options) -> str
     flags += (f"-I{folder.absolute()}" for folder in options.include_dirs)
     lines = [
         _HEAD,
-        f"OBJECTS = {OBJECTS}/f2wse_link.o {OBJECTS}/f2wse_host.o {' '.join(objects.values())}",
+        f"OBJECTS = {' '.join(f'{OBJECTS}/f2wse_{part}.o' for part in ('link', 'host', 'open'))}",
+        f"OBJECTS += {' '.join(objects.values())}",
         "",
         f"all: {APP if has_main else '$(OBJECTS)'}",
         "",

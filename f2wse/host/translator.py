@@ -22,7 +22,7 @@ from f2wse.host.folder import (
     read_ledger,
     write_files,
 )
-from f2wse.host.fortran_module import host_module
+from f2wse.host.fortran_module import host_module, open_procedure
 from f2wse.host.options import Options, Settings, Translation
 from f2wse.host.region_folder import region_files, remove_caches, target_for
 from f2wse.ir.nodes import Region
@@ -127,7 +127,7 @@ def _host_files(files: Files, result: Offload, folder: Path, options: Options) -
         ],
     }
     link = resources("f2wse.runtime").joinpath("fortran/f2wse_link.f90").read_bytes()
-    module = host_module(sys.executable, str(folder.resolve()), stamp)
+    opener = open_procedure(sys.executable, str(folder.resolve()), stamp)
     return {
         "Makefile": os.fsencode(makefile.makefile(result.files, result.has_main, options)),
         "report.json": as_json(report),
@@ -135,7 +135,8 @@ def _host_files(files: Files, result: Offload, folder: Path, options: Options) -
             stamp, options.settings, {r.name: _sizes(r) for r in regions}
         ).encode(),
         f"{makefile.RUNTIME}/f2wse_link.f90": link,
-        f"{makefile.RUNTIME}/f2wse_host.f90": module.encode(),
+        f"{makefile.RUNTIME}/f2wse_host.f90": host_module().encode(),
+        f"{makefile.RUNTIME}/f2wse_open.f90": opener.encode(),
     }
 
 
