@@ -6,7 +6,7 @@ from typing import Any
 
 from f2wse.csl import calls
 from f2wse.csl import types as t
-from f2wse.csl.errors import CslError
+from f2wse.csl.errors import CslError, not_emulated
 from f2wse.csl.typed import Address, Const, Convert, Expr, Select, aggregate, items_of
 
 
@@ -156,6 +156,8 @@ def bitcast(value: Expr, target: t.Type) -> Expr:
     width = _width(source)
     if width is None or width != _width(target):
         raise CslError(f"@bitcast needs two types of the same width, got: '{source}' and '{target}'")
+    if isinstance(value, Const) and isinstance(source, t.Int) and isinstance(target, t.Pointer):
+        raise not_emulated("a pointer to a fixed address, such as a configuration register,")
     if not isinstance(value, Const) or isinstance(source, t.Pointer) or isinstance(target, t.Pointer):
         return Convert(target, value, bitwise=True)
     bits: Any = value.value

@@ -40,7 +40,7 @@ def finish(unit: Unit) -> None:
         for name, item in module.declarations.items():
             unset = isinstance(item, s.Variable) and item.kind == "param" and not item.value
             if isinstance(item, s.Variable) and (name in module.arguments or not unset):
-                find_global(module, name)
+                _check_unused(module, item)
     done = 0
     while done < len(unit.modules):
         # Libraries go first, so that a clash with what they reserve is reported in the user's file.
@@ -50,6 +50,16 @@ def finish(unit: Unit) -> None:
             for block in module.tree.items:
                 if isinstance(block, s.ComptimeBlock):
                     comptime.run_block(block.body, Scope(module, True))
+
+
+def _check_unused(module: Module, node: s.Variable) -> None:
+    """`cslc` does not look at a `var` that nothing uses, and SDK examples rely on that."""
+    try:
+        find_global(module, node.name)
+    except CslError as error:
+        if node.kind != "var":
+            raise
+        module.unit.settings.hazard(error.at or node.at, error.message)
 
 
 def find_global(module: Module, name: str) -> Variable | None:

@@ -1,6 +1,6 @@
 """The folder that `cslc` writes and the runtime reads. Nothing in it depends on where it lies.
 
-out.json        what the SDK's own out.json tells a host script: the parameters
+out.json        what the SDK's own out.json tells a host script: the parameters and colours
 emulator.json   the rectangle, the routes and the resources of each program
 program_N.py    the code of each distinct program
 """
@@ -57,14 +57,14 @@ class Artifact(NamedTuple):
     sources: list[str]
 
 
-def write(artifact: Artifact, params: dict[str, str], folder: Path) -> None:
+def write(artifact: Artifact, summary: dict[str, Any], folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / MANIFEST).unlink(missing_ok=True)  # written last, so half a folder is never run
     for stale in folder.glob("program_*.py"):
         stale.unlink()
     for number, source in enumerate(artifact.sources, 1):
         (folder / f"program_{number}.py").write_text(source, encoding="utf-8")
-    (folder / "out.json").write_text(json.dumps({"arch": artifact.arch, "params": params}, indent=2) + "\n")
+    (folder / "out.json").write_text(json.dumps(summary, indent=2) + "\n")
     manifest = artifact._asdict() | {
         "format": FORMAT,
         "tiles": _pack(artifact.tiles),

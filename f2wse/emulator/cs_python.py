@@ -10,10 +10,14 @@ from types import ModuleType
 
 
 def install_sdk() -> None:
-    from f2wse.emulator.sdk import runtime, utilities
+    from f2wse.emulator.sdk import debug, runtime, utilities
 
-    modules = {"cerebras.sdk.runtime.sdkruntimepybind": runtime, "cerebras.sdk.sdk_utils": utilities}
-    for name in ("cerebras", "cerebras.sdk", "cerebras.sdk.runtime"):
+    modules = {
+        "cerebras.sdk.runtime.sdkruntimepybind": runtime,
+        "cerebras.sdk.sdk_utils": utilities,
+        "cerebras.sdk.debug.debug_util": debug,
+    }
+    for name in ("cerebras", "cerebras.sdk", "cerebras.sdk.runtime", "cerebras.sdk.debug"):
         modules[name] = ModuleType(name)
         modules[name].__path__ = []
     sys.modules.update(modules)

@@ -107,8 +107,13 @@ def _compile(options: argparse.Namespace, settings: Settings) -> None:
         programs=[info for info, _ in generated],
         sources=[source for _, source in generated],
     )
+    summary = {
+        "arch": options.arch,
+        "params": {name: str(value) for name, value in params.items()},
+        "colors": colors,
+    }
     try:
-        artifact.write(result, {name: str(value) for name, value in params.items()}, options.output)
+        artifact.write(result, summary, options.output)
     except OSError as error:
         raise CslError(f"cannot write '{options.output}': {error.strerror}") from None
     if options.verbose:

@@ -106,8 +106,6 @@ def _get_dsd(args: Arguments) -> Expr:
 
 
 def _memory_dsd(kind: t.Type, fields: Fields) -> Expr:
-    if fields.known("wavelet_index_offset", t.BOOL):
-        raise not_emulated("'wavelet_index_offset' on a memory DSD")
     if "tensor_access" in fields:
         for name in ("base_address", "extent", "stride", "offset"):
             if name in fields:
@@ -133,7 +131,8 @@ def _memory_dsd(kind: t.Type, fields: Fields) -> Expr:
             strides = _stride(fields.value("stride") if "stride" in fields else Const(t.I8, 1))
         else:
             extents, strides = _explicit_loops(fields)
-    return _descriptor(kind, "memory_dsd", base, offset, _element_size(base.type), extents, strides)
+    indexed = Const(t.BOOL, fields.known("wavelet_index_offset", t.BOOL, False))
+    return _descriptor(kind, "memory_dsd", base, offset, _element_size(base.type), extents, strides, indexed)
 
 
 def _explicit_loops(fields: Fields) -> tuple[Const, Const]:

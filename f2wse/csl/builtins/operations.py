@@ -49,10 +49,7 @@ def _action(args: Arguments, fields: Fields) -> tuple[str | None, Expr | None]:
         raise CslError("an operation can have only one of 'activate' and 'unblock'")
     if not actions:
         return None, None
-    task = fields.value(actions[0])
-    if not isinstance(task, Const):
-        raise CslError(f"DSD op setting must be comptime: '{actions[0]}'")
-    return actions[0], tasks.task_id(args, task, actions[0])
+    return actions[0], tasks.task_id(args, fields.value(actions[0]), actions[0])
 
 
 def _form(operand: Expr) -> str:

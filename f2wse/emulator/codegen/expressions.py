@@ -210,6 +210,8 @@ class Expressions:
         source, target = (x.base if isinstance(x, t.Enum) else x for x in (node.operand.type, node.type))
         if node.bitwise and (isinstance(source, t.Float) or isinstance(target, t.Float)):
             return f"reinterpret({code}, '{storage_code(source)}', '{storage_code(target)}')"
+        if node.bitwise and isinstance(target, t.Pointer):
+            return f"locate({code} & 0xFFFF, 0, 1, 0)"
         if isinstance(target, t.Float):
             self.cycles += self.timing.scalar_float
             return f"{target}({code})"

@@ -190,7 +190,8 @@ class RoutineWriter:
         dsds += [expressions.value(operand) for operand, _ in streams]
         fixed = all(isinstance(x, ir.Const) for x in (*node.inputs, output) if x and x.type in t.DSDS)
         types = (str(routine.result), *(str(type_) for _, type_ in streams))
-        key = self._save(expressions.key(f"Site('map', {str(node.at)!r}, {types!r})", dsds, fixed))
+        site = self._context.hoist(f"Site('map', {str(node.at)!r}, {types!r})")
+        key = self._save(expressions.key(site, dsds, fixed))
         scalars = [None if x.type in t.DSDS else self._save(expressions.value(x)) for x in node.inputs]
         pointer = self._save(expressions.value(output)) if output and not to_stream else None
         expressions.cycles += expressions.timing.map_start

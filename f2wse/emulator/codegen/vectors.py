@@ -23,26 +23,35 @@ def _points_to(pointer: ir.Expr, value: ir.Expr) -> bool:
     return pointer == ir.AddressOf(pointer.type, value) or value == ir.Target(value.type, pointer)
 
 
+def _is_constant(options: ir.Options) -> bool:
+    return all(isinstance(task, ir.Const | None) for task in (options.task, options.control_task))
+
+
 class VectorExpressions(Expressions):
     def key(self, site: str, operands: Sequence[str], fixed: bool) -> str:
-        key = f"({self.context.hoist(site)}, {', '.join(operands)})"
+        key = f"({site}, {', '.join(operands)})"
         return self.context.hoist(f"Fixed({key})") if fixed else key
 
     def _settings(self, options: ir.Options) -> str:
         task, control_task = (self.value(x) if x else None for x in (options.task, options.control_task))
-        return (
+        code = (
             f"Settings({options.is_async}, {options.action!r}, {task}, {options.microthread}, "
             f"{options.on_control!r}, {control_task}, {options.save_address})"
         )
+        return self.context.hoist(code) if _is_constant(options) else code
 
     def _operation(self, node: ir.Operation) -> str:
         types = OPERATIONS[node.name].types
         operands, scalar, fixed = [], "None", True
         first = node.operands[0]
+        index = self.value(node.options.index) if node.options.index else "0"
         for number, operand in enumerate(node.operands):
             if isinstance(first.type, t.Pointer) and (number == 0 or _points_to(first, operand)):
                 # The machine reads a scalar operand from its address too, so `op(&x, x, v)` accumulates.
                 operands.append(f"scalar_dsd({self.value(first)})")
+            elif operand.type in t.MEMORY_DSDS and node.options.index:
+                operands.append(f"index_dsd({self.value(operand)}, {index})")
+                fixed = False
             elif operand.type in t.VECTORS:
                 operands.append(self._vector(operand))
             else:
@@ -56,9 +65,13 @@ class VectorExpressions(Expressions):
                     scalar = self.context.hoist(f"array({scalar})")
                 continue
             fixed = fixed and isinstance(operand, ir.Const)
-        site = f"Site({node.name!r}, {str(node.at)!r}, {types!r}, {self._settings(node.options)})"
+        site = self.context.hoist(f"Site({node.name!r}, {str(node.at)!r}, {types!r})")
+        site = f"{site}.with_settings({self._settings(node.options)})"
+        if _is_constant(node.options):
+            site = self.context.hoist(site)
+        else:
+            fixed = False
         kinds = {operand.type for operand in node.operands}
-        index = self.value(node.options.index) if node.options.index else "0"
         if not kinds.isdisjoint(t.DSRS):
             code = f"pe.run_with_registers({self.key(site, operands, False)}, {scalar}, {index})"
             return f"next({code}, None)" if node.options.is_async else f"(yield from {code})"
@@ -77,5 +90,5 @@ class VectorExpressions(Expressions):
 
     def _loadregister(self, node: ir.LoadRegister) -> str:
         self.cycles += self.timing.register_load
-        settings = self.context.hoist(self._settings(node.options))
+        settings = self._settings(node.options)
         return f"pe.load_register({self._vector(node.register)}, {self.value(node.descriptor)}, {settings})"

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from f2wse.csl.chips import COLORS, RAMP, Chip
+from f2wse.csl.chips import COLORS, RAMP, TASKS, Chip
 from f2wse.emulator.machine.buffers import UNLIMITED, Buffer, Fifo, OutputQueue, Port
 from f2wse.emulator.machine.datapath import Datapath
 from f2wse.emulator.machine.descriptors import (
@@ -43,6 +43,7 @@ class Core(Datapath):
         self.ports: dict[int, Port] = {}  # by colour
         self.output_queues: dict[int | None, OutputQueue] = {}
         self.to_host = {c: Buffer(self.events, f"the host's color {c}", UNLIMITED) for c in info.host_outputs}
+        self.links: dict[int, Buffer] = {}  # by colour; they bypass the routers
         self.fifos: dict[FifoBuffer, Fifo] = {}
         self.fifo_lengths: dict[tuple[FifoBuffer, str], int] = {}
         self._routes: dict[tuple[int | None, int], Buffer] = {}
@@ -58,6 +59,7 @@ class Core(Datapath):
         self.launched: Entry | None = None  # until it unblocks the command stream
         self.latest: Entry | None = None
         self._next_poll = _NEVER
+        self._turn = 0  # the slot that is asked first
 
         self.entries = image.build(self)
         self.tasks = self.entries.tasks
@@ -110,7 +112,11 @@ class Core(Datapath):
             )
         target = self._routes.get((dsd.queue, color))
         if target is None:
-            target = self.to_host.get(color) or self.fabric.stop(self.x, self.y, color, RAMP)
+            target = (
+                self.to_host.get(color)
+                or self.links.get(color)
+                or self.fabric.stop(self.x, self.y, color, RAMP)
+            )
             target.feeders.append(queue)
             self._routes[dsd.queue, color] = target
         return target
@@ -235,10 +241,11 @@ class Core(Datapath):
         elif self.calls or self.listening or self.events.random:
             self._choose(ready, now)
         else:
-            self._start_local((ready & -ready).bit_length() - 1)
+            later = ready >> self._turn << self._turn or ready
+            self._start_local((later & -later).bit_length() - 1)
 
     def _choose(self, ready: int, now: float) -> None:
-        """The hardware's order among ready tasks is not published. Nominally, the lowest slot wins."""
+        """The hardware's order among ready tasks is not published. Nominally, the slots take turns."""
         choices: list[tuple[int, Port | None]] = [(-1, None)] if self.calls else []
         choices += [(slot, None) for slot in range(ready.bit_length()) if ready >> slot & 1]
         for port in self.listening:
@@ -250,7 +257,10 @@ class Core(Datapath):
         if not choices:
             return
         shuffle = self.events.random
-        slot, source = shuffle.choice(choices) if shuffle else min(choices, key=lambda choice: choice[0])
+        turn = self._turn
+        slot, source = (
+            shuffle.choice(choices) if shuffle else min(choices, key=lambda c: (c[0] - turn) % TASKS)
+        )
         if source:
             self._deliver(source)
         elif slot < 0:
@@ -260,6 +270,7 @@ class Core(Datapath):
 
     def _start_local(self, slot: int) -> None:
         self.activated ^= 1 << slot
+        self._turn = slot + 1
         task = self.tasks.get(slot)
         if task is None or task.kind != "local":
             at = self.latest.at if self.latest else self.image.info.at
@@ -269,6 +280,7 @@ class Core(Datapath):
     def _deliver(self, port: Port) -> None:
         words, _, _, commands = port.take(1)
         port.wake_feeders()
+        self._turn = port.slot + 1
         word = int(words.view(np.uint32)[0])
         slot = word >> 16 & 63 if commands else port.slot
         task = self.tasks.get(slot)

@@ -67,8 +67,16 @@ class Datapath:
             for access in (written, *read) if writing else (written,):
                 near = access and access.owner.start <= address < access.owner.end
                 if access and near and access.words & word_mask(address, size):
-                    raise _in_flight(access.owner.name, transfer)
+                    self._report_race(access.owner.name, transfer)
         return address
+
+    def _report_race(self, name: str, transfer: Transfer) -> None:
+        """If the operation happens to be past its last element, the result is still the intended one."""
+        site = transfer.plan.site
+        race = Fault(f"'{name}' is used while the @{site.name} at {site.at} is still in flight on it")
+        if transfer.left:
+            raise race
+        self.image.hazards.report("race", race)
 
     # DSD operations
 
@@ -77,8 +85,9 @@ class Datapath:
             other = transfer.plan
             if other not in plan.safe_beside:
                 if shared := plan.footprint.conflict(other.footprint):
-                    raise _in_flight(shared.name, transfer)
-                plan.safe_beside.add(other)
+                    self._report_race(shared.name, transfer)
+                else:
+                    plan.safe_beside.add(other)
         for access in plan.unset_sources:
             size = access.dtype.itemsize
             pattern = UNSET_WORD if size == 2 else UNSET_WORD * 0x10001
@@ -155,8 +164,3 @@ _WORD_SITES: dict[tuple[str, str], Site] = {}
 def _word_site(site: Site, type_name: str) -> Site:
     name = "mov32" if type_name.endswith("32") else "mov16"
     return _WORD_SITES.setdefault((site.at, type_name), Site(name, site.at, (type_name, type_name)))
-
-
-def _in_flight(name: str, transfer: Transfer) -> Fault:
-    site = transfer.plan.site
-    return Fault(f"'{name}' is used while the @{site.name} at {site.at} is still in flight on it")

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 from f2wse.emulator.machine.faults import Fault
 
-# A memory DSD is a bare tuple, for speed: the address, the extent, the stride in elements, and the address
-# that it was first given, which tells which array it belongs to. A mem4d_dsd has tuples of extents and
-# strides, outermost first. An extent of None marks a scalar, which lasts as long as the other operands.
-MemoryDsd = tuple[int, Any, Any, int]
+# A memory DSD is a bare tuple, for speed: the address; the extent; the stride in elements; the address that
+# it was first given, which tells which array it belongs to; and whether an operation's `.index` moves it.
+# A mem4d_dsd has tuples of extents and strides, outermost first. An extent of None marks a scalar, which
+# lasts as long as the other operands.
+MemoryDsd = tuple[int, Any, Any, int, bool]
 
 
 class FabricIn(NamedTuple):
@@ -82,28 +83,34 @@ class Fixed:
 Key = Fixed | tuple[Any, ...]
 
 
-def memory_dsd(base: int, offset: int, element_size: int, extent: Any, stride: Any) -> MemoryDsd:
-    return base + offset * element_size, extent, stride, base
+def memory_dsd(
+    base: int, offset: int, element_size: int, extent: Any, stride: Any, indexed: bool
+) -> MemoryDsd:
+    return base + offset * element_size, extent, stride, base, indexed
 
 
 def scalar_dsd(address: int) -> MemoryDsd:
-    return address, None, 0, address
+    return address, None, 0, address, False
 
 
 def shift_dsd(dsd: MemoryDsd, count: int, element_size: int) -> MemoryDsd:
-    return dsd[0] + count * element_size, dsd[1], dsd[2], dsd[3]
+    return dsd[0] + count * element_size, dsd[1], dsd[2], dsd[3], dsd[4]
+
+
+def index_dsd(dsd: MemoryDsd, words: int) -> MemoryDsd:
+    return shift_dsd(dsd, words, 2) if dsd[4] else dsd
 
 
 def rebase_dsd(dsd: MemoryDsd, base: int) -> MemoryDsd:
-    return base, dsd[1], dsd[2], base
+    return base, dsd[1], dsd[2], base, dsd[4]
 
 
 def resize_dsd(dsd: MemoryDsd, extent: int) -> MemoryDsd:
-    return dsd[0], extent, dsd[2], dsd[3]
+    return dsd[0], extent, dsd[2], dsd[3], dsd[4]
 
 
 def restride_dsd(dsd: MemoryDsd, stride: int) -> MemoryDsd:
-    return dsd[0], dsd[1], stride, dsd[3]
+    return dsd[0], dsd[1], stride, dsd[3], dsd[4]
 
 
 def resize_fabric_dsd(dsd: Any, extent: int) -> Any:

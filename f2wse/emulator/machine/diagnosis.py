@@ -10,6 +10,7 @@ from f2wse.emulator.machine.fabric import Fabric
 from f2wse.emulator.machine.faults import Fault
 from f2wse.emulator.machine.image import POSITIONS
 from f2wse.emulator.machine.services import Pe
+from f2wse.emulator.machine.transfers import Transfer
 
 _MAX_DETAILS = 24
 
@@ -28,7 +29,7 @@ def locate(fault: Fault, frames: Iterable[tuple[FrameType, int]]) -> Fault:
         if positions and not (at and positions[line - 1].startswith("<")):
             at = positions[line - 1]
         owner = None if positions else frame.f_locals.get("self")
-        owner = getattr(owner, "core", owner)
+        owner = owner.core if isinstance(owner, Transfer) else owner
         if isinstance(owner, Pe) and pe is None:
             pe = owner
     if at and (fault.at is None or fault.at.startswith("<")):

@@ -6,7 +6,7 @@ delay and its buffer are added to the next stop. Only multicasts, switches and f
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -45,6 +45,7 @@ class Fabric:
         self.events = events
         self.timing = timing
         self.cores: list[Core] = []
+        self.has_logged = False  # whether a PE has started this run's sim.log
         self.routers: dict[tuple[int, int], Router] = {}
         self._stops: dict[tuple[int, int, int, int], Buffer] = {}
 
@@ -92,6 +93,11 @@ class Fabric:
             self.events, f"a wavelet of color {color} is routed off the rectangle, to ({x}, {y})", 0
         )
 
+    def neighbour(self, core: Core, direction: int) -> Core | None:
+        dx, dy, _ = _STEPS[direction]
+        x, y, width = core.x + dx, core.y + dy, self.artifact.width
+        return self.cores[y * width + x] if 0 <= x < width and 0 <= y < self.artifact.height else None
+
     def next_stop(self, core: Core, color: int, direction: int) -> Buffer:
         if direction == RAMP:
             port = core.port(color)
@@ -128,6 +134,10 @@ class Router:
             self.inlets[side] = Inlet(self, side, capacity, delay)
         return self.inlets[side]
 
+    def reconfigure(self, **changes: Any) -> None:
+        self.config = self.config._replace(**changes)
+        self.refresh()
+
     def refresh(self) -> None:
         """After any change of state. Each switch position changes the route that the one before left."""
         rx, tx = self.config.routes
@@ -145,29 +155,30 @@ class Router:
             self._targets = [self.fabric.next_stop(self.core, self.color, d) for d in directions]
         return self._targets
 
-    def obey(self, opcode: int) -> None:
+    def _next_position(self) -> int:
         switches = self.config.switches
-        if opcode == ADVANCE and switches:
-            later = (n for n in range(self.position + 1, len(switches) + 1) if switches[n - 1])
-            self.position = next(later, 0 if self.config.ring_mode else self.position)
-        elif opcode == RESET:
-            self.position = 0
-        elif opcode == TEARDOWN:
+        later = (n for n in range(self.position + 1, len(switches) + 1) if switches[n - 1])
+        return next(later, 0 if self.config.ring_mode else self.position)
+
+    def obey(self, opcode: int) -> None:
+        if opcode == NOP:
+            return
+        if opcode == TEARDOWN:
             self.torn_down = True
             self.core.tear_down(self.color)
         else:
-            return
+            self.position = 0 if opcode == RESET else self._next_position()
         self.refresh()
 
     def onward(self, commands: Commands) -> Commands:
-        """The commands that the next router sees."""
-        opcode = commands[0].opcode
-        pops = {
-            "no_pop": False,
-            "always_pop": True,
-            "pop_on_advance": opcode == ADVANCE,
-            "pop_on_advance_nop": opcode in (ADVANCE, NOP),
-        }[self.config.pop_mode]
+        """The commands that the next router sees. An advance that moves no switch does not count as one."""
+        mode, opcode = self.config.pop_mode, commands[0].opcode
+        advances = opcode == ADVANCE and self._next_position() != self.position
+        pops = (
+            mode == "always_pop"
+            or (mode != "no_pop" and advances)
+            or (mode == "pop_on_advance_nop" and opcode == NOP)
+        )
         return (*commands[1:], Command(NOP, commands[-1].hidden)) if pops else commands
 
     def filtered(self, words: Words, commands: Commands) -> Words:

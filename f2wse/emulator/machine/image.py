@@ -18,6 +18,7 @@ POSITIONS = "csl_positions"
 class Image:
     def __init__(self, info: ProgramInfo, code: CodeType, timing: Timing, hazards: Hazards) -> None:
         self.info = info
+        self.hazards = hazards
         self.map = MemoryMap(info)
         self.locate = self.map.locate
         self.plans = Plans(self.map, timing, hazards)

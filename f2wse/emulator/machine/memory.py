@@ -109,7 +109,7 @@ class MemoryMap:
     def owner(self, address: int) -> MemoryObject:
         owner = self._owners[address >> 1]
         if owner is None:
-            raise Fault("use of a pointer that points to no variable")
+            raise Fault("a pointer points to no variable (configuration registers are not emulated)")
         return owner
 
     def locate(self, pointer: int, index: int, element_size: int, size: int) -> int:

@@ -127,11 +127,14 @@ class Plans(dict[Key, Plan]):
         elif len(set(finite)) > 1:
             message = f"the DSDs of @{site.name} have unequal extents: {', '.join(map(str, finite))}"
             self._hazards.report("length", Fault(message, site.at))
-            return min(length for length in finite if length) if FabricOut not in map(type, dsds) else count
+            if any(
+                type(dsd) is tuple and type(dsd[1]) is tuple and math.prod(dsd[1]) < count for dsd in dsds
+            ):
+                raise Fault(message)
         return count
 
     def _access(self, dsd: Any, dtype: Any, shape: tuple[int, ...]) -> Access | None:
-        address, extent, stride, home = dsd
+        address, extent, stride, home, _ = dsd
         if 0 in shape:
             return self._memory.access(home, dtype, self._memory.owner(home).start, (0,), (0,))
         if type(extent) is tuple:

@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+import functools
+from typing import Any
+
+from f2wse.csl.routes import Route
+from f2wse.emulator.machine.buffers import RESET
 from f2wse.emulator.machine.core import Core
 from f2wse.emulator.machine.descriptors import FabricOut, FifoBuffer
 from f2wse.emulator.machine.faults import Fault
 from f2wse.emulator.machine.support import Entry
 
+_LOG = "sim.log"
+
 
 class Pe(Core):
+    _log_line = ""
     _counter_base = 0.0  # the cycle counter is this, plus the clock while it is enabled
     _counting = False
     work_at_unblock: tuple[int, Entry | None] | None = None  # to tell whether it went on working
@@ -75,3 +83,74 @@ class Pe(Core):
         queue.on_empty = on_empty
         if not queue.count:
             on_empty()
+
+    def bind_input_queue(self, queue: int, color: int, enabled: bool) -> None:
+        old = self.input_colors.pop(queue, None)
+        if old is not None and old != color and (self.port(old).count or self.port(old).claimant):
+            raise Fault(
+                f"Attempt to remap input queue {queue}, from C{old} to C{color}, but the router is holding wavelets"
+            )
+        if enabled:
+            self.input_colors[queue] = color
+            port = self.port(color)
+            port.capacity = max(port.capacity, self.chip.input_depths[queue])
+            port.wake_feeders()
+
+    def bind_output_queue(self, queue: int, color: int) -> None:
+        if self.output_queue(FabricOut(queue, None, 0)).count:
+            raise Fault(
+                f"output queue {queue} is given a new color while it holds wavelets; use @queue_flush"
+            )
+        self.output_colors[queue] = color
+
+    # <tile_config>. A program that calls any `route_` service keeps an object for each of its routers.
+
+    def route_set(self, color: int, rx: int, tx: int) -> None:
+        self.fabric.router(self, color).reconfigure(routes=Route(rx, tx))
+
+    def route_clear_switches(self, color: int) -> None:
+        self.fabric.router(self, color).reconfigure(switches=())
+
+    def route_set_switch(self, color: int, position: int, rx: int, tx: int) -> None:
+        router = self.fabric.router(self, color)
+        switches: list[Route | None] = list(router.config.switches or (None,) * 3)
+        switches[position - 1] = Route(rx, tx)
+        router.reconfigure(switches=tuple(switches))
+
+    def route_rewind(self, color: int) -> None:
+        self.fabric.router(self, color).obey(RESET)
+
+    def route_resume(self, color: int) -> None:
+        router = self.fabric.router(self, color)
+        router.torn_down = False
+        router.refresh()
+
+    # <collectives_2d>
+
+    def link_neighbour(self, color: int, direction: int) -> None:
+        neighbour = self.fabric.neighbour(self, direction)
+        if neighbour and color not in self.links:
+            port = self.links[color] = neighbour.port(color)
+            port.delay = 2 * self.timing.ramp + self.timing.hop
+
+    # <simprint> and <debug>
+
+    def print(self, value: Any, style: str) -> None:
+        *lines, self._log_line = (self._log_line + format(value, style)).split("\n")
+        if lines:
+            try:
+                with open(_LOG, "a" if self.fabric.has_logged else "w", encoding="utf-8") as log:
+                    log.writelines(f"@{round(self.clock)} {line}\n" for line in lines)
+            except OSError as error:
+                raise Fault(f"cannot write '{_LOG}': {error.strerror}") from None
+            self.fabric.has_logged = True
+
+    @functools.cached_property
+    def traces(self) -> dict[str, list[Any]]:
+        return {}
+
+    def trace(self, key: str, value: Any) -> None:
+        self.traces.setdefault(key, []).append(value)
+
+    def trace_timestamp(self, key: str) -> None:
+        self.trace(key, round(self.clock))

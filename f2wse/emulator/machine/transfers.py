@@ -220,7 +220,8 @@ class Transfer:
             self.result = result[0] if result.dtype.kind == "f" else int(result[0])
         else:
             if result.itemsize == 2:
-                result = result.view(np.uint16).astype(np.uint32) | self._index << 16
+                index = self._index if type(target) is FabricOut and target.indexed else 0
+                result = result.view(np.uint16).astype(np.uint32) | index << 16
             control = type(target) is FabricOut and target.control
             commands = decode_commands(int(result.view(np.uint32)[0])) if control else ()
             self.time = self.sink.push(result, first + plan.rate, end, commands)

@@ -79,10 +79,6 @@ class Wafer:
     def start(self) -> None:
         for pe in self.pes:
             pe.poll_at(0)
-        for color, (cells, configs) in self.artifact.colors.items():
-            for pe in self.pes if any(config.teardown for config in configs) else ():
-                if cells[pe.cell] and configs[cells[pe.cell] - 1].teardown:
-                    pe.tear_down(color)
 
     def launch(self, name: str, arguments: Callable[[str], Sequence[Any]]) -> None:
         """`arguments` converts the host's values for the given parameter codes."""
@@ -137,6 +133,10 @@ class Wafer:
 
     def deadlock(self, waiting_for: str) -> Fault:
         return diagnosis.deadlock(self.pes, self.fabric, waiting_for)
+
+    def traces(self) -> dict[tuple[int, int, str], list[Any]]:
+        x, y = self.artifact.offsets
+        return {(x + pe.x, y + pe.y, key): items for pe in self.pes for key, items in pe.traces.items()}
 
     def statistics(self) -> dict[str, Any]:
         busiest = max(self.pes, key=lambda pe: pe.vector_ops + pe.scalar_ops)

@@ -87,19 +87,23 @@ class Copy(Command):
             address, size = symbol.address(), len(row) * self._dtype.itemsize
             try:
                 owner = pe.image.map.owner(address)
-                if address + size > owner.end:
-                    raise Fault(
-                        f"a memcpy of {len(row)} elements is longer than '{owner.name}', which has "
-                        f"{(owner.end - address) // self._dtype.itemsize} from where '{self._name}' points"
-                    )
                 pe.touch(address, size, self._to_device)
             except Fault as fault:
                 raise Fault(fault.message, symbol.at, pe) from None
-            cells = np.frombuffer(pe.memory, self._dtype, len(row), address)
+            present = (owner.end - address) // self._dtype.itemsize
+            if len(row) > present:
+                message = (
+                    f"a memcpy of {len(row)} elements is longer than '{owner.name}', which has {present} "
+                    f"from where '{self._name}' points"
+                )
+                if self._to_device:
+                    raise Fault(message, symbol.at, pe)
+                pe.events.hazards.report("memcpy", Fault(message, symbol.at, pe))
+            cells = np.frombuffer(pe.memory, self._dtype, min(len(row), present), address)
             if self._to_device:
                 cells[:] = row
             else:
-                row[:] = cells
+                row[: len(cells)], row[len(cells) :] = cells, 0
 
 
 class _Source:

@@ -19,6 +19,7 @@ from f2wse.emulator.machine.faults import Fault
 from f2wse.emulator.machine.services import Pe
 from f2wse.emulator.machine.wafer import Wafer
 from f2wse.emulator.sdk.commands import Command, CommandQueue, Copy, Launch, StreamIn, StreamOut
+from f2wse.emulator.sdk.debug import TRACES
 
 Task = Command
 _STAGES = ("SdkRuntime()", "load()", "run()", "stop()")
@@ -58,6 +59,7 @@ class SdkRuntime:
             raise Fault(
                 f"cannot load '{name}', which should come from cslc: {reason}", _host_line()
             ) from None
+        self._folder = Path(name).resolve()
         self._stage = 0
         self._failure: Fault | None = None
         self._wafer: Wafer
@@ -109,6 +111,7 @@ class SdkRuntime:
                     Path(path).write_text(json.dumps(self._wafer.statistics()) + "\n")
                 except OSError as error:
                     raise Fault(f"cannot write '{path}': {error.strerror}") from None
+            TRACES[self._folder] = self._wafer.traces()
             self._stage = 3
             del _running[id(self)], self._wafer, self._commands
 
