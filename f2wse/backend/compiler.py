@@ -31,7 +31,9 @@ class Program:
 def compile_region(region: Region, sizes: Mapping[str, int], target: Target) -> Program:
     """Raises Refusal if the region cannot run with these sizes."""
     with _deep_recursion():
-        concrete = rotate_copies(specialise(region, sizes))
+        concrete = specialise(region, sizes)
+        if target.optimise:
+            concrete = rotate_copies(concrete)
         placement, plan, memory = _fit(concrete, target)
         files = program_files(concrete, plan, placement, memory, target.arch, sizes)
     notes = []
@@ -62,14 +64,14 @@ def _fit(region: Region, target: Target) -> tuple[Placement, Plan, Memory]:
         if _field_bytes(region, placement) > MOST_ARRAY_BYTES:
             continue
         for frugal in (False, True):
-            plan = lower(region, placement, frugal)
-            memory = allocate(region, plan)
+            plan = lower(region, placement, frugal, target.optimise)
+            memory = allocate(region, plan, placement)
             if memory.fits:
                 return placement, plan, memory
         misfits.append((placement, memory))
     if not misfits:
         smallest = min(options, key=lambda placement: _field_bytes(region, placement))
-        misfits.append((smallest, allocate(region, lower(region, smallest, frugal=True))))
+        misfits.append((smallest, allocate(region, lower(region, smallest, True, target.optimise), smallest)))
     placement, memory = min(misfits, key=lambda misfit: misfit[1].array_bytes + misfit[1].code_bytes)
     raise Refusal("does-not-fit", _misfit(region, placement, memory), region.source)
 

@@ -255,11 +255,14 @@ class FlowCode:
     def exchange(self, step: Exchange) -> None:
         for copy in step.copies:
             source, target = (
-                descriptor(self.kernels.address(place.array), Index(place.offset), str(copy.length))
+                descriptor(
+                    self.kernels.address(place.array), Index(self.kernels.offset(place)), str(copy.length)
+                )
                 for place in (copy.source, copy.target)
             )
             move = "fmovs" if self.kernels.arrays[copy.source.array].type is Type.REAL else "mov32"
-            self.lines += self.only_on(copy, None, [f"@{move}(", f"  {target},", f"  {source});"])
+            call = [f"@fadds({target},", f"       {target},"] if copy.adds else [f"@{move}({target},"]
+            self.lines += self.only_on(copy, None, [*call, f"       {source});"])
         for lane in step.lanes:
             self.lines += self.only_on(lane, lane.axis, self.lane(lane))
         if step.lanes:
@@ -278,7 +281,7 @@ class FlowCode:
 
     def lane(self, lane: Lane) -> list[str]:
         def at(place: Place) -> str:
-            return f"{self.kernels.words(place.array)}, {place.offset}"
+            return f"{self.kernels.words(place.array)}, {self.kernels.offset(place)}"
 
         name, shape = f"halo.{LANES[self.axes[lane.axis].role, lane.reach > 0]}", lane.shape
         first, last = lane.destinations[lane.axis]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from f2wse.backend.kernels import steps_of
 from f2wse.backend.memory import Memory
 from f2wse.backend.placement import Placement
-from f2wse.backend.plan import Builtin, Extent, Fold, Kernel, Mapped, Operation, Plan, Store, vectors
+from f2wse.backend.plan import Builtin, Extent, Fold, Kernel, Mapped, Operation, Place, Plan, Store, vectors
 from f2wse.backend.scalar_code import ScalarCode, as_stored, bare, braced, from_stored, stored_type, where
 from f2wse.ir.nodes import At, Const, Expr, Op, Read, Type, Var
 from f2wse.passes.cells import integer, plus
@@ -69,6 +69,9 @@ class KernelCode:
         """The address as the libraries take it, whatever the type."""
         real = self.arrays[array].type is Type.REAL
         return self.address(array) if real else f"@ptrcast([*]f32, {self.address(array)})"
+
+    def offset(self, place: Place) -> int:
+        return self.memory.starts.get(place.array, 0) + place.offset
 
     def function(self, stem: str, signature: str, body: list[str], comment: str | None = None) -> str:
         key = (signature, *body)
@@ -173,7 +176,7 @@ class _Body:
     def offset(self, read: Read) -> Index:
         array = self.code.arrays[read.field]
         strides = self.code.placement.strides(array.axes)
-        total = Index()
+        total = Index(self.code.memory.starts.get(read.field, 0))
         for axis in self.code.placement.ordered(array.axes):
             subscript = read.subscripts[array.axes.index(axis)]
             if isinstance(subscript, At):

@@ -8,6 +8,7 @@ from f2wse.backend.placement import Placement
 from f2wse.backend.plan import AllReduce, Declare, Nested, Page, Plan, Steps
 from f2wse.backend.scopes import Scopes
 from f2wse.backend.transfers import joined
+from f2wse.backend.workspace import Workspace
 from f2wse.ir.nodes import (
     Apply,
     Assign,
@@ -34,19 +35,20 @@ from f2wse.passes.bounds import counter_span, reach
 from f2wse.passes.cells import Span, cells_of, declarations, here, touched
 
 
-def lower(region: Region, placement: Placement, frugal: bool) -> Plan:
+def lower(region: Region, placement: Placement, frugal: bool, optimise: bool) -> Plan:
     """A `frugal` plan saves memory by fetching and computing again what it could have kept."""
-    lowering = _Lowering(region, placement, frugal)
+    lowering = _Lowering(region, placement, frugal or not optimise, optimise)
     lowering.block(region.body, {})
-    return Plan(joined(lowering.scopes.steps), lowering.formulas.arrays, lowering.formulas.coordinates)
+    return Plan(joined(lowering.scopes.steps), lowering.work.arrays, lowering.work.coordinates)
 
 
 class _Lowering:
-    def __init__(self, region: Region, placement: Placement, frugal: bool) -> None:
+    def __init__(self, region: Region, placement: Placement, frugal: bool, optimise: bool) -> None:
         self.placement = placement
         self.frugal = frugal
         self.scopes = Scopes()
-        self.formulas = Formulas(region, placement, self.scopes)
+        self.work = Workspace(region, placement, self.scopes, optimise)
+        self.formulas = Formulas(self.work)
         self.declared = declarations(region)
         self.series = {table.name: table.window for table in region.tables if table.window is not None}
         # These count as always changing: a read must follow its index's check and its window's move.
@@ -57,7 +59,7 @@ class _Lowering:
 
     def block(self, body: Block, counters: Mapping[str, Span]) -> None:
         for statement in body:
-            self.formulas.source = statement.source
+            self.work.source = statement.source
             self.scopes.steps.extend(dict.fromkeys(self.pages(statement)))
             self.statement(statement, counters)
             self.scopes.forget(self.changes(statement))
@@ -86,7 +88,7 @@ class _Lowering:
                 self.formulas.store(field, box, value)
             case Reduce(scalar, operator, box, value):
                 steps.extend(dict.fromkeys(self.on_grid(statement, counters)))
-                kernel = self.formulas.kernel(operator, box, self.formulas.lowered(value, box))
+                kernel = self.work.kernel(operator, box, self.formulas.lowered(value, box))
                 axes = tuple(
                     a for a, extent in enumerate(box) if extent and not self.placement.axes[a].is_local
                 )

@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from f2wse.backend.banks import staggers
+from f2wse.backend.placement import Placement
 from f2wse.backend.plan import (
     AllReduce,
     Broadcast,
@@ -48,6 +50,7 @@ class Buffer:
 class Memory:
     buffers: tuple[Buffer, ...]
     home: Mapping[str, Buffer]  # of each array but the views; of a swapped one, at the start
+    starts: Mapping[str, int]  # of the arrays that do not start at their buffer's first word
     swapped: tuple[str, ...]
     table_shapes: Mapping[str, tuple[int, ...]]
     array_bytes: int
@@ -58,7 +61,7 @@ class Memory:
         return self.array_bytes <= MOST_ARRAY_BYTES and self.array_bytes + self.code_bytes <= PE_BYTES
 
 
-def allocate(region: Region, plan: Plan) -> Memory:
+def allocate(region: Region, plan: Plan, placement: Placement) -> Memory:
     everything = list(statements(region.body))
     swapped = tuple(dict.fromkeys(n for s in everything if isinstance(s, Swap) for n in (s.first, s.second)))
     views = [view for s in everything if isinstance(s, Bind) for view in s.views]
@@ -73,12 +76,13 @@ def allocate(region: Region, plan: Plan) -> Memory:
     lives = {
         name: life for name, life in _lives(plan.steps).items() if name not in own and name not in aliases
     }
-    home |= _shared(lives, plan)
+    starts = staggers(plan, placement, lives)
+    home |= _shared(lives, plan, starts)
     buffers = tuple(dict.fromkeys(home.values()))
     shapes = table_shapes(region)
     words = sum(buffer.words for buffer in buffers) + sum(map(math.prod, shapes.values()))
     code = _code_bytes(plan.steps) + 2 * WORD * len(region.scalars)
-    return Memory(buffers, home, swapped, shapes, WORD * words, code)
+    return Memory(buffers, home, starts, swapped, shapes, WORD * words, code)
 
 
 def table_shapes(region: Region) -> dict[str, tuple[int, ...]]:
@@ -120,18 +124,19 @@ def _lives(steps: Steps) -> dict[str, tuple[int, int]]:
     return lives
 
 
-def _shared(lives: Mapping[str, tuple[int, int]], plan: Plan) -> dict[str, Buffer]:
+def _shared(lives: Mapping[str, tuple[int, int]], plan: Plan, starts: Mapping[str, int]) -> dict[str, Buffer]:
     """Largest first, so that small arrays fill the gaps in the buffers that large ones need anyway."""
     tenants: dict[Buffer, list[tuple[int, int]]] = {}
     home = {}
-    for name in sorted(lives, key=lambda name: -plan.arrays[name].words):
+    words = {name: starts.get(name, 0) + plan.arrays[name].words for name in lives}
+    for name in sorted(lives, key=lambda name: -words[name]):
         (first, last), array = lives[name], plan.arrays[name]
         vacant = (
             buffer
             for buffer, taken in tenants.items()
             if buffer.type is _stored(array.type) and all(last < start or end < first for start, end in taken)
         )
-        home[name] = next(vacant, Buffer(f"scratch_{len(tenants)}", _stored(array.type), array.words))
+        home[name] = next(vacant, Buffer(f"scratch_{len(tenants)}", _stored(array.type), words[name]))
         tenants.setdefault(home[name], []).append((first, last))
     return home
 

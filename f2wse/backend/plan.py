@@ -136,6 +136,7 @@ class Copy:
     length: int
     source: Place
     target: Place
+    adds: bool = False  # to what the target holds
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,10 +5,11 @@ import math
 from collections.abc import Mapping
 from importlib.resources import files
 
+from f2wse.backend.banks import BANK_PERIOD
 from f2wse.backend.flow_code import FlowCode
 from f2wse.backend.interface import Interface
 from f2wse.backend.kernel_code import KernelCode
-from f2wse.backend.memory import Memory
+from f2wse.backend.memory import WORD, Buffer, Memory
 from f2wse.backend.placement import Placement
 from f2wse.backend.plan import AllReduce, Broadcast, Exchange, Plan, all_steps
 from f2wse.backend.scalar_code import ScalarCode, bare, braced, indented, stored_type, where
@@ -142,6 +143,10 @@ class _Program:
         def array(name: str, words: int, kind: str) -> str:
             return f"var {name} = @zeros([{words}]{kind});"
 
+        def aligned(buffer: Buffer) -> str:
+            kind = f"[{buffer.words}]{stored_type(buffer.type)}"
+            return f"var {buffer.name}: {kind} align({BANK_PERIOD * WORD}) = @zeros({kind});"
+
         def pointer(name: str, home: str) -> str:
             buffer = memory.home[home]
             return f"var f_{name}: [*]{stored_type(buffer.type)} = &{buffer.name};"
@@ -164,7 +169,7 @@ class _Program:
         shared += [f"var {name}_address: [*]{kind} = &{name};" for name, kind in exports.items()]
         return [
             ["// Each field's tile, and scratch that temporaries share."]
-            + [array(buffer.name, buffer.words, stored_type(buffer.type)) for buffer in memory.buffers],
+            + [aligned(buffer) for buffer in memory.buffers],
             ["// Fields that change buffers instead of being copied.", *pointers] * bool(pointers),
             ["// Tables, which every PE holds whole.", *tables] * bool(tables),
             ["// Scalars, the same on every PE.", *scalars, *self.flow.variables, "var next_piece: i16 = 0;"],

@@ -14,6 +14,7 @@ class Target:
     arch: Arch = "wse3"
     fabric: tuple[int, int] | None = None  # most PEs to use; None for the whole wafer
     preferred: tuple[int, int] | None = None  # stay within this too, as far as memory allows
+    optimise: bool = True  # if not, every operation of the source is done, in the source's order
 
     @property
     def limit(self) -> tuple[int, int]:

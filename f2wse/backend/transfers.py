@@ -14,7 +14,7 @@ from f2wse.passes.cells import Cells, Span
 
 
 def shift(
-    target: str, source: str, axis: int, distance: int, cells: Cells, placement: Placement, label: str
+    target: str, source: Place, axis: int, distance: int, cells: Cells, placement: Placement, label: str
 ) -> list[Exchange]:
     """On `cells`, which has the arrays' axes, `target[p] = source[p + distance]`. It may write more."""
     along = placement.axes[axis]
@@ -32,7 +32,7 @@ def shift(
         local = {**_local(cells, placement), axis: part}
         destinations = {**_owners(cells, placement), axis: (first, last)}
         start, end = _ends(local, placement)
-        origin = Place(source, start + (distance - reach * along.tile) * stride)
+        origin = Place(source.array, source.offset + start + (distance - reach * along.tile) * stride)
         if reach == 0:
             copies.append(Copy(destinations, end - start + 1, origin, Place(target, start)))
         else:
@@ -58,6 +58,37 @@ def travelling_sum(
             shape, owners = _shape(local, axis, placement), _owners(cells, placement)
             lanes.append(Lane(axis, reach, owners, shape, places[reach], Place(target, start), nearer))
     return Exchange((), tuple(lanes), len(lanes) == 2, label)
+
+
+def added_shifts(
+    target: str, terms: Mapping[int, Place], axis: int, cells: Cells, placement: Placement, label: str
+) -> list[Exchange]:
+    """On `cells`, adds each `terms[d][p + d]` to `target[p]`, along the slowest axis of a tile.
+
+    There the part of a shift that stays within the PE is contiguous, so it needs no copy of its own.
+    """
+    parts = [
+        part for d, place in terms.items() for part in shift(target, place, axis, d, cells, placement, label)
+    ]
+    copies = tuple(replace(copy, adds=True) for part in parts for copy in part.copies)
+    exchanges = [Exchange(copies, (), False, label)]
+    for lane in (replace(lane, terms=((0, lane.target),)) for part in parts for lane in part.lanes):
+        partner = next((i for i, exchange in enumerate(exchanges) if _apart(exchange.lanes, lane)), None)
+        if partner is None:
+            exchanges.append(Exchange((), (lane,), False, label))
+        else:
+            exchanges[partner] = replace(exchanges[partner], lanes=(*exchanges[partner].lanes, lane))
+    return exchanges
+
+
+def _apart(lanes: tuple[Lane, ...], new: Lane) -> bool:
+    """Whether a lane, whose message is one run of words, can run beside these into the same array."""
+    start, end = new.target.offset, new.target.offset + new.shape.length
+    return all(
+        lane.reach * new.reach < 0
+        and (end <= lane.target.offset or lane.target.offset + lane.shape.length <= start)
+        for lane in lanes
+    )
 
 
 def _local(cells: Cells, placement: Placement) -> dict[int, Span]:
@@ -104,8 +135,13 @@ def _can_join(first: Exchange, second: Exchange) -> bool:
     lanes = first.lanes + second.lanes
     if first.summed or second.summed or len({(lane.axis, lane.reach > 0) for lane in lanes}) < len(lanes):
         return False
-    # Each target is a new array, so the only conflict is with what the first exchange has yet to bring.
     arriving = {lane.target.array for lane in first.lanes}
-    needed = [copy.source for copy in second.copies]
-    needed += [place for lane in second.lanes for place in (lane.source, *(p for _, p in lane.terms))]
+    needed = [place for copy in second.copies for place in (copy.source, copy.target)]
+    needed += [place for lane in second.lanes for place in (lane.source, lane.target)]
+    needed += [place for lane in second.lanes for _, place in lane.terms]
+    # Nor may the second change what the first has yet to send.
+    leaving = {place.array for lane in first.lanes for place in (lane.source, *dict(lane.terms).values())}
+    moves: list[Copy | Lane] = [*second.copies, *second.lanes]
+    if any(move.target.array in leaving for move in moves):
+        return False
     return not any(place.array in arriving for place in needed)

@@ -11,14 +11,18 @@ from f2wse.passes.cells import varies
 
 BUILTINS = {"add": "fadds", "sub": "fsubs", "mul": "fmuls", "max": "fmaxs", "neg": "fnegs", "abs": "fabss"}
 
+MOST_MAPPED_VECTORS = 4  # each takes a descriptor register, and the vendor does not say how many there are
+
 # A last-place change in the argument of one of these can change its result by a whole step.
 DISCONTINUOUS = frozenset({"int", "floor", "ceil", "mod", "modulo", "lt", "le", "gt", "ge", "eq", "ne"})
 
 
-def vectorise(target: Read | Reduction, value: Expr, scratch: Callable[[Type], Read]) -> list[Operation]:
+def vectorise(
+    target: Read | Reduction, value: Expr, scratch: Callable[[Type], Read], fuse: bool
+) -> list[Operation]:
     """Only the last operation writes the target. `scratch` makes a new vector for intermediate results."""
     builder = _Builder()
-    result = builder.operand(value, fuse=True)
+    result = builder.operand(value, fuse)
     if isinstance(target, Read) and builder.operations:
         last = builder.operations.pop()
         assert isinstance(last, Builtin | Mapped)
@@ -86,24 +90,32 @@ class _Builder:
         return self.builtin(BUILTINS[expr.name], expr.type, *(self.operand(arg, fuse) for arg in expr.args))
 
     def mapped(self, formula: Op, fuse: bool) -> Read:
-        inputs: dict[Expr, Expr] = {}
-
-        def cut(expr: Expr, fuse: bool, lazy: bool) -> None:
-            if isinstance(expr, Const):
-                return
-            # Integer arithmetic may overflow in an arm that is not taken, so it waits for its condition.
-            waits = lazy and any(isinstance(e, Op) and e.type is Type.INT for e in subexpressions(expr))
-            if not isinstance(expr, Op) or not varies(expr) or (has_builtin(expr) and not waits):
-                inputs[expr] = self.operand(expr, fuse)
-                return
-            for position, arg in enumerate(expr.args):
-                arm = expr.name == "select" and position > 0
-                cut(arg, fuse and expr.name not in DISCONTINUOUS, lazy or arm)
-
-        cut(formula, fuse, lazy=False)
+        parts = _parts(formula, fuse, lazy=False, deepest=None)
+        if sum(map(varies, parts)) > MOST_MAPPED_VECTORS:
+            parts = _parts(formula, fuse, lazy=False, deepest=formula)
+        inputs = {part: self.operand(part, may_fuse) for part, may_fuse in parts.items()}
         target = self.new_value(formula.type)
         self.operations.append(Mapped(target, formula, tuple(inputs.items())))
         return target
+
+
+def _parts(expr: Expr, fuse: bool, lazy: bool, deepest: Op | None) -> dict[Expr, bool]:
+    """What to compute ahead of a mapped formula and pass to it, each with whether it may use multiply-adds.
+
+    Given `deepest`, the function maps only that operator, and whatever must wait for its condition.
+    """
+    if isinstance(expr, Const):
+        return {}
+    # Integer arithmetic may overflow in an arm that is not taken.
+    waits = lazy and any(isinstance(node, Op) and node.type is Type.INT for node in subexpressions(expr))
+    apart = has_builtin(expr) or (deepest is not None and expr is not deepest)
+    if not isinstance(expr, Op) or not varies(expr) or (apart and not waits):
+        return {expr: fuse}
+    parts: dict[Expr, bool] = {}
+    for position, arg in enumerate(expr.args):
+        arm = expr.name == "select" and position > 0
+        parts |= _parts(arg, fuse and expr.name not in DISCONTINUOUS, lazy or arm, deepest)
+    return parts
 
 
 def _share_scratch(

@@ -93,7 +93,8 @@ def test_a_small_term_survives_beside_the_difference_of_large_ones(fabric, tmp_p
         field in p: f32[1:9, 1:5, 1:4]
         field in q: f32[1:9, 1:5, 1:4]
         field inout u: f32[1:9, 1:5, 1:4]
-        apply u over [2:8, 2:4, 2:3] = u[$0,$1,$2] + (p[$0,$1+1,$2] - p[$0,$1,$2]) + (p[$0,$1,$2] - q[$0,$1,$2])
+        apply u over [2:8, 2:4, 2:3] = u[$0,$1,$2] + (p[$0,$1+1,$2] - p[$0,$1,$2])
+            + (p[$0,$1,$2] - q[$0,$1,$2])
             + 0.3 * (p[$0,$1,$2-1] - 2.0 * p[$0,$1,$2] + p[$0,$1,$2+1])
         """,
     )
