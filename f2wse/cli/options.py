@@ -1,5 +1,6 @@
 """The options that `translate` and `run` share."""
 
+import os
 import re
 import sys
 from enum import StrEnum
@@ -48,7 +49,10 @@ Sizes = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="NAME=VALUE", help="A size that the source leaves to run time."),
 ]
-Device = Annotated[DeviceName, typer.Option("--device", help="What runs the offloaded loops.")]
+Device = Annotated[
+    DeviceName | None,
+    typer.Option("--device", help="What runs the offloaded loops; by default the emulator."),
+]
 Cmaddr = Annotated[
     str | None, typer.Option("--cmaddr", metavar="IP:PORT", help="The system, for the device sdk.")
 ]
@@ -76,7 +80,7 @@ def gather(
         settings = Settings(
             "wse2" if arch is ArchName.wse2 else "wse3",
             None if fabric is None else _fabric(fabric),
-            device.value,
+            (device or DeviceName.emulator).value,
             cmaddr,
             appliance and appliance.value,
             single_precision=precision is not None,
@@ -84,6 +88,18 @@ def gather(
         return Options(
             settings, tuple(includes or ()), tuple(defines or ()), dict(map(_size, sizes or ())), strict
         )
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def run_settings(options: Options, device_given: bool) -> Settings:
+    """The environment chooses what the command line has left open."""
+    settings = options.settings
+    ignored = ["F2WSE_DEVICE"] if device_given else []
+    if settings.cmaddr or settings.appliance:
+        ignored += ["F2WSE_CMADDR", "F2WSE_APPLIANCE"]
+    try:
+        return settings.overridden({name: value for name, value in os.environ.items() if name not in ignored})
     except ValueError as error:
         raise typer.BadParameter(str(error)) from None
 

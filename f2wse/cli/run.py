@@ -15,16 +15,19 @@ def run(
     fabric: o.Fabric = None,
     precision: o.Precision = None,
     sizes: o.Sizes = None,
-    device: o.Device = o.DeviceName.emulator,
+    device: o.Device = None,
     cmaddr: o.Cmaddr = None,
     appliance: o.Appliance = None,
     strict: o.Strict = False,
 ) -> None:
     """Translate, build with $FC, and run. Arguments after `--` go to the program."""
     from f2wse.host.build import become_program
+    from f2wse.host.toolchain import require_tools
     from f2wse.host.translator import translate_files
 
     options = o.gather(includes, defines, arch, fabric, precision, sizes, device, cmaddr, appliance, strict)
+    settings = o.run_settings(options, device_given=device is not None)
+    require_tools(settings)
     translation = translate_files(files, output, options)
     o.show(translation)
-    become_program(translation, options.settings, context.obj)
+    become_program(translation, settings, context.obj)

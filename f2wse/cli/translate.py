@@ -12,7 +12,7 @@ def translate(
     fabric: o.Fabric = None,
     precision: o.Precision = None,
     sizes: o.Sizes = None,
-    device: o.Device = o.DeviceName.emulator,
+    device: o.Device = None,
     cmaddr: o.Cmaddr = None,
     appliance: o.Appliance = None,
     strict: o.Strict = False,

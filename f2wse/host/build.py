@@ -15,7 +15,6 @@ from f2wse.host.folder import locked
 from f2wse.host.makefile import APP
 from f2wse.host.options import Settings, Translation
 from f2wse.host.run_log import RegionLog, write_run_log
-from f2wse.host.toolchain import missing_tool
 
 
 def build(folder: Path) -> Path:
@@ -51,18 +50,20 @@ def become_program(translation: Translation, settings: Settings, arguments: Sequ
     folder = translation.folder
     if not translation.has_main:
         raise file_error(folder, "there is nothing to run: the files hold no main program", "no-main")
-    if advice := missing_tool(settings):
-        raise file_error("f2wse", advice, "missing-tool")
-    device = settings.device
     app = str(build(folder).absolute())
     # A run that reaches no region starts no launcher.
-    write_run_log(folder, device, map(RegionLog, translation.regions))
+    write_run_log(folder, settings.device, map(RegionLog, translation.regions))
+    chosen = {
+        "DEVICE": settings.device,
+        "CMADDR": settings.cmaddr,
+        "APPLIANCE": settings.appliance,
+        "DIR": "",
+    }
+    environment = {**os.environ, **{f"F2WSE_{name}": value or "" for name, value in chosen.items()}}
     sys.stderr.flush()
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # which Python ignores, and the program would inherit
         signal.signal(number, signal.SIG_DFL)
-    os.execve(
-        app, [app, *arguments], {**os.environ, "F2WSE_DEVICE": device, "F2WSE_DIR": str(folder.resolve())}
-    )
+    os.execve(app, [app, *arguments], environment)
 
 
 def _for_make(name: str, value: str) -> str:

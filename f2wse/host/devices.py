@@ -1,4 +1,4 @@
-"""The devices of one run. A wafer holds one program at a time, and so does this."""
+"""The devices of one run, and which program each holds."""
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -20,6 +20,10 @@ from f2wse.passes.specialise import specialise
 
 Note = Callable[[Source, str, str], None]  # position, text, code
 Key = tuple[str, tuple[int, ...]]  # a region and its sizes
+
+# A wafer holds one program at a time. So that regions which take turns do not start an emulator at every
+# turn, that many of those stay alive; `loads` still counts what a wafer would need.
+MOST_EMULATORS = 16
 
 
 class Device(Protocol):
@@ -80,8 +84,8 @@ class Devices:
         self.cleanup = ExitStack()
         self.toolchain: Toolchain | None = None
         self.prepared: dict[Key, Callable[[], Device] | Refusal] = {}
-        self.key: Key | None = None
-        self.device: Device | None = None
+        self.alive: dict[Key, Device] = {}
+        self.latest: Key | None = None
 
     def load(self, region: Region, sizes: Mapping[str, int]) -> Device:
         """Raises Refusal if the region cannot run with these sizes."""
@@ -94,28 +98,38 @@ class Devices:
         make = self.prepared[key]
         if isinstance(make, Refusal):
             raise Refusal(make.code, make.reason, make.source)
-        if self.device is None or key != self.key:
-            self.unload()
-            self.key, self.device = key, make()
+        if key != self.latest:
+            if key not in self.alive:
+                if len(self.alive) >= (1 if self.name == "sdk" else MOST_EMULATORS):
+                    self.unload()  # in a cycle, the latest is the one needed last
+                self.alive[key] = make()
+            self.latest = key
             self.logs[region.name].loads += 1
-        return self.device
+        return self.alive[key]
 
     def unload(self) -> None:
-        if self.device is not None:
-            self.device.close()
-            self.device = None
+        """Stops the device that was used last."""
+        if self.latest is not None:
+            self.alive[self.latest].close()
+            del self.alive[self.latest]
+            self.latest = None
+
+    def close(self) -> None:
+        for device in self.alive.values():
+            device.close()
+        self.alive.clear()
 
     def release(self) -> None:
         """Leaves no process and no temporary file, however the run has ended."""
         with self.cleanup:
-            if self.device is not None:
-                self.device.abandon()
+            for device in self.alive.values():
+                device.abandon()
 
     def _prepare(self, region: Region, sizes: Mapping[str, int]) -> Callable[[], Device]:
         log = self.logs[region.name]
         if self.name == "numpy":
-            device = NumpyDevice(specialise(region, sizes), log)
-            return lambda: device
+            special = specialise(region, sizes)
+            return lambda: NumpyDevice(special, log)
         folder, notes = folder_for(self.folder, self.manifest, self.settings, region, sizes)
         for text in notes:
             self.note(region.source, text, "placement")

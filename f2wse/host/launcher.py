@@ -12,7 +12,6 @@ import signal
 import sys
 import threading
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from types import FrameType
 
@@ -50,7 +49,7 @@ class Launcher:
         """Until the program ends. Raises EOFError if it dies."""
         while (request := self.link.receive()).action is not Action.QUIT:
             self.answer(request)
-        self.devices.unload()
+        self.devices.close()
 
     def answer(self, request: Request) -> None:
         if request.action is Action.OPEN:
@@ -111,18 +110,10 @@ def _say(source: Source, level: Level, text: str, code: str) -> None:
 
 
 def _settings(translated: Settings) -> Settings:
-    wanted = {name: os.environ.get(f"F2WSE_{name.upper()}") for name in ("device", "cmaddr", "appliance")}
-    if wanted["cmaddr"] or wanted["appliance"]:
-        translated = replace(translated, cmaddr=None, appliance=None)
     try:
-        return replace(
-            translated,
-            device=wanted["device"] or translated.device,
-            cmaddr=wanted["cmaddr"] or translated.cmaddr,
-            appliance=wanted["appliance"] or translated.appliance,
-        )
+        return translated.overridden(os.environ)
     except ValueError as error:
-        raise RunError("launcher-error", f"check the F2WSE_ variables: {error}") from None
+        raise RunError("launcher-error", str(error)) from None
 
 
 def _read_region(path: Path) -> Region:

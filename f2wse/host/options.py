@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -36,6 +36,17 @@ class Settings:
             raise ValueError(f"the address of a system is IP:PORT, not {self.cmaddr!r}")
         if self.cmaddr and self.appliance:
             raise ValueError("an appliance picks the system itself, so it takes no address")
+
+    def overridden(self, environment: Mapping[str, str]) -> "Settings":
+        """With the device that the F2WSE_ variables choose."""
+        device, cmaddr, appliance = (
+            environment.get(f"F2WSE_{n}") or None for n in ("DEVICE", "CMADDR", "APPLIANCE")
+        )
+        try:
+            chosen = replace(self, cmaddr=cmaddr, appliance=appliance) if cmaddr or appliance else self
+            return replace(chosen, device=device or self.device)
+        except ValueError as error:
+            raise ValueError(f"check the F2WSE_ variables: {error}") from None
 
     @property
     def on_hardware(self) -> bool:

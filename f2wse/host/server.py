@@ -63,9 +63,8 @@ class Server:
     def close(self) -> None:
         self._ask({"do": "stop"})
         self.abandon()
-        if self.statistics and self.statistics.exists():
+        if self.statistics:
             figures = json.loads(self.statistics.read_bytes())
-            self.statistics.unlink()
             self.log.pe_bytes = max(self.log.pe_bytes or 0, figures["pe_bytes"])
             for name in ("cycles", "element_ops", "scalar_ops"):
                 setattr(self.log, name, (getattr(self.log, name) or 0) + figures[name])

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from f2wse.host.errors import RunError
+from f2wse.host.errors import RunError, file_error
 from f2wse.host.folder import digest_of, locked
 from f2wse.host.options import Settings
 from f2wse.host.region_folder import COMPILED_PREFIX, VARIANT_PREFIX, cslc_options
@@ -31,7 +31,7 @@ class Toolchain:
     settings: Settings
     environment: Mapping[str, str]
     identity: str  # changes with the compiler
-    statistics: Path | None = None
+    scratch: Path | None = None  # where the emulator leaves its statistics
 
     def compile(self, folder: Path) -> list[str]:
         """Compiles unless the same files were compiled before. Gives the command that serves the result."""
@@ -59,7 +59,11 @@ class Toolchain:
     def start(self, folder: Path, command: list[str], log: RegionLog) -> Server:
         width, height = json.loads((folder / "region.json").read_bytes())["pes"]
         log.pes = max((width, height), log.pes or (0, 0), key=lambda pes: pes[0] * pes[1])
-        return Server(command, folder, self.environment, log, self.statistics)
+        if self.scratch is None:
+            return Server(command, folder, self.environment, log, None)
+        statistics = Path(tempfile.mkdtemp(dir=self.scratch)) / "statistics.json"
+        environment = {**self.environment, "F2WSE_EMULATOR_STATS": str(statistics)}
+        return Server(command, folder, environment, log, statistics)
 
     def _cslc(self, folder: Path, arguments: list[str]) -> None:
         with subprocess.Popen(
@@ -81,7 +85,12 @@ class Toolchain:
             raise RunError("cslc-failed", f"cslc rejected {folder}:\n{shown}")
 
 
-def missing_tool(settings: Settings) -> str | None:
+def require_tools(settings: Settings) -> None:
+    if advice := _missing_tool(settings):
+        raise file_error("f2wse", advice, "missing-tool")
+
+
+def _missing_tool(settings: Settings) -> str | None:
     """What to install before the device can be used, if anything."""
     if settings.device != "sdk":
         return None
@@ -102,8 +111,7 @@ def missing_tool(settings: Settings) -> str | None:
 
 @contextmanager
 def find_toolchain(settings: Settings) -> Iterator[Toolchain]:
-    if advice := missing_tool(settings):
-        raise RunError("missing-tool", advice)
+    require_tools(settings)
     if settings.device == "sdk":
         compiler = None if settings.appliance else shutil.which("cslc")
         identity = (
@@ -116,9 +124,7 @@ def find_toolchain(settings: Settings) -> Iterator[Toolchain]:
     from f2wse.emulator.tools import emulated_tools
 
     with emulated_tools() as environment, tempfile.TemporaryDirectory(prefix="f2wse-") as scratch:
-        statistics = Path(scratch) / "statistics.json"
-        environment = {**environment, "F2WSE_EMULATOR_STATS": str(statistics)}
-        yield Toolchain(settings, environment, f"emulator {VERSION}", statistics)
+        yield Toolchain(settings, environment, f"emulator {VERSION}", Path(scratch))
 
 
 def _sources(folder: Path) -> dict[str, bytes]:

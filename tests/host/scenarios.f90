@@ -31,6 +31,7 @@ program scenarios
     call smooth(a, b)
     call smooth(a(:5, :2), b(:5, :2))
     call smooth(a(:5, :2), b(:5, :2))
+    call smooth(a, b)
   case ('decline')
     call f2wse_open('smooth')
     call f2wse_decline('the first reason')

@@ -57,8 +57,8 @@ def test_a_wrong_shape_falls_back(app):
 def test_new_sizes_load_a_new_program(app, device):
     first = smoothed(A, -1)
     second = smoothed(A[:5, :2], np.reshape(first[1:], (6, 3), order="F")[:5, :2])
-    assert numbers(app.run("sizes", device)) == first + second + second
-    assert (app.log("smooth")["loads"], app.log("smooth")["launches"]) == (2, 3)
+    assert numbers(app.run("sizes", device)) == first + second + second + first
+    assert (app.log("smooth")["loads"], app.log("smooth")["launches"]) == (3, 4)
     assert len(list(app.folder.glob("smooth/variant-*/pe.csl"))) == (device == "emulator")
 
 
