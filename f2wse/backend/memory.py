@@ -1,27 +1,21 @@
 """Gives every array a buffer, shared among temporaries that are never alive together, and counts bytes."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from f2wse.backend.banks import staggers
 from f2wse.backend.placement import Placement
 from f2wse.backend.plan import (
-    AllReduce,
-    Broadcast,
-    Exchange,
-    Kernel,
-    Mapped,
     Nested,
     Plan,
     Steps,
-    Store,
-    all_steps,
     arrays_in,
 )
 from f2wse.backend.target import PE_BYTES
-from f2wse.ir.nodes import Assign, Bind, Check, Region, Swap, Table, Type
-from f2wse.ir.walk import statements, subexpressions
+from f2wse.ir.nodes import Bind, Region, Swap, Table, Type
+from f2wse.ir.walk import statements
 from f2wse.passes.cells import integer
 
 WORD = 4
@@ -31,12 +25,8 @@ SMALLEST_WINDOW = 32
 
 # No compiler's output has been measured, so these allowances for code are estimates.
 FIXED_BYTES = 5_600  # memcpy on WSE-3, the task table and the stack
-HALO_BYTES = 3_000
-LINE_BYTES = 1_200
-DSD_OPERATION_BYTES = 40
-LANE_BYTES = 48
-STEP_BYTES = 24
-SCALAR_NODE_BYTES = 4
+STATEMENT_BYTES = 8
+DSD_OPERATION_BYTES = 32  # beyond a statement's
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,11 +44,6 @@ class Memory:
     swapped: tuple[str, ...]
     table_shapes: Mapping[str, tuple[int, ...]]
     array_bytes: int
-    code_bytes: int
-
-    @property
-    def fits(self) -> bool:
-        return self.array_bytes <= MOST_ARRAY_BYTES and self.array_bytes + self.code_bytes <= PE_BYTES
 
 
 def allocate(region: Region, plan: Plan, placement: Placement) -> Memory:
@@ -81,8 +66,7 @@ def allocate(region: Region, plan: Plan, placement: Placement) -> Memory:
     buffers = tuple(dict.fromkeys(home.values()))
     shapes = table_shapes(region)
     words = sum(buffer.words for buffer in buffers) + sum(map(math.prod, shapes.values()))
-    code = _code_bytes(plan.steps) + 2 * WORD * len(region.scalars)
-    return Memory(buffers, home, starts, swapped, shapes, WORD * words, code)
+    return Memory(buffers, home, starts, swapped, shapes, WORD * words)
 
 
 def table_shapes(region: Region) -> dict[str, tuple[int, ...]]:
@@ -141,24 +125,17 @@ def _shared(lives: Mapping[str, tuple[int, int]], plan: Plan, starts: Mapping[st
     return home
 
 
-def _code_bytes(steps: Steps) -> int:
-    everything = list(all_steps(steps))
+def code_bytes(files: Mapping[str, str]) -> int:
+    """An allowance for the compiled program, from the statements of its CSL."""
     total = FIXED_BYTES
-    total += HALO_BYTES * any(isinstance(step, Exchange) and step.lanes for step in everything)
-    total += 2 * LINE_BYTES * any(isinstance(step, AllReduce | Broadcast) for step in everything)
-    for step in everything:
-        match step:
-            case Kernel(operations=operations) | AllReduce(kernel=Kernel(operations=operations)):
-                total += STEP_BYTES + DSD_OPERATION_BYTES * sum(not isinstance(o, Store) for o in operations)
-                for operation in operations:
-                    if isinstance(operation, Mapped):
-                        total += SCALAR_NODE_BYTES * 4 * len(operation.inputs)
-                    elif isinstance(operation, Store):
-                        total += SCALAR_NODE_BYTES * sum(1 for _ in subexpressions(operation.value))
-            case Exchange(copies, lanes):
-                total += STEP_BYTES + DSD_OPERATION_BYTES * len(copies) + LANE_BYTES * len(lanes)
-            case Assign(value=expr) | Check(condition=expr):
-                total += SCALAR_NODE_BYTES * sum(1 for _ in subexpressions(expr))
-            case Nested():
-                total += STEP_BYTES
+    for name, text in files.items():
+        if name.endswith(".csl") and name not in ("layout.csl", "routes.csl"):
+            instances = sum(other.count(f'@import_module("{name}"') for other in files.values())
+            statements = len(re.findall(r"^ +[^/\n]\S.*[;{]$|^var ", text, re.MULTILINE))
+            operations = len(re.findall(r"@(?:f[a-z]+s|mov32|map)\(", text))
+            total += max(1, instances) * (STATEMENT_BYTES * statements + DSD_OPERATION_BYTES * operations)
     return total
+
+
+def room_for_arrays(files: Mapping[str, str]) -> int:
+    return min(MOST_ARRAY_BYTES, PE_BYTES - code_bytes(files))

@@ -184,4 +184,5 @@ def _cost(grid: Grid, placement: Placement) -> tuple[int, ...]:
         placement.words(tuple(across)),
         sum(grid.fixed[number] for number in across),
         -placement.words(column),
+        sum(placement.axes[number].tile for number in across),  # a square tile has the shortest edge
     )

@@ -56,7 +56,7 @@ def literal(constant: Const) -> str:
 
 
 def as_stored(code: str, kind: Type) -> str:
-    return f"@as(i32, {bare(code)})" if kind is Type.BOOL else bare(code)
+    return f"if ({bare(code)}) @as(i32, 1) else @as(i32, 0)" if kind is Type.BOOL else bare(code)
 
 
 def from_stored(code: str, kind: Type) -> str:
@@ -111,7 +111,7 @@ class ScalarCode:
             args[0] = f"arithmetic.at_run_time_{kind}({bare(args[0])})"
         if name in INFIX or (name == "div" and kind is Type.REAL):
             if kind is Type.BOOL and name in ("eq", "ne"):
-                args = [as_stored(arg, kind) for arg in args]
+                args = [f"({as_stored(arg, kind)})" for arg in args]
             return f"({args[0]} {INFIX.get(name, '/')} {args[1]})"
         if name in ("neg", "not"):
             return f"({'-' if name == 'neg' else '!'}{args[0]})"

@@ -52,18 +52,21 @@ def irregular_inputs(region, seed=0, **given):
     return inputs
 
 
+def script_for(region, runs):
+    items = (*region.scalars, *region.tables, *region.fields)
+    call_outs = [statement for statement in statements(region.body) if isinstance(statement, CallOut)]
+    return {
+        "runs": runs,
+        "outputs": [item.name for item in items if item.intent in (Intent.OUT, Intent.INOUT)],
+        "call_outs": {call_out.number: (call_out.reads, call_out.writes) for call_out in call_outs},
+    }
+
+
 def compare(region, folder, target=None, runs=None, seed=0):
     """Returns the emulator's figures, with what the host saw under "seen"."""
     target = target or Target()
     program = compile_region(region, {size.name: size.value for size in region.sizes}, target)
-    items = (*region.scalars, *region.tables, *region.fields)
-    script = {
-        "runs": runs or [irregular_inputs(region)],
-        "outputs": [item.name for item in items if item.intent in (Intent.OUT, Intent.INOUT)],
-        "call_outs": {
-            s.number: (s.reads, s.writes) for s in statements(region.body) if isinstance(s, CallOut)
-        },
-    }
+    script = script_for(region, runs or [irregular_inputs(region)])
     folder.mkdir(parents=True, exist_ok=True)
     for name, text in program.files.items():
         (folder / name).write_text(text)

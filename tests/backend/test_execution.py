@@ -56,8 +56,7 @@ INTEGER_FORMULAS = [
 ]
 
 
-@pytest.mark.parametrize("points", [1, 90], ids=["scalar code", "vector code"])
-def test_every_operator_has_fortrans_meaning(points, tmp_path):
+def operator_region(points):
     kinds = {"x": "f32", "y": "f32", "i": "i32", "j": "i32"}
     lines = [f"field in {name}: {kind}[1:90]" for name, kind in kinds.items()] + ["scalar local k: i32"]
     body = []
@@ -65,9 +64,12 @@ def test_every_operator_has_fortrans_meaning(points, tmp_path):
         lines.append(f"field inout r{number}: {'f32' if formula in REAL_FORMULAS else 'i32'}[1:90]")
         reads = re.sub(r"\b([xyij])\b", r"\1[$0]", formula)
         body.append(f"apply r{number} over [{'k' if points == 1 else '1:90'}] = {reads}")
-    region = region_of(
-        1, "\n".join(lines + (["loop each: k = 1, 90 {", *body, "}"] if points == 1 else body))
-    )
+    return region_of(1, "\n".join(lines + (["loop each: k = 1, 90 {", *body, "}"] if points == 1 else body)))
+
+
+@pytest.mark.parametrize("points", [1, 90], ids=["scalar code", "vector code"])
+def test_every_operator_has_fortrans_meaning(points, tmp_path):
+    region = operator_region(points)
     values = [s.value for s in statements(region.body) if hasattr(s, "value")]
     assert {getattr(node, "name", None) for value in values for node in subexpressions(value)} >= set(
         OPERATORS

@@ -1,0 +1,116 @@
+"""Placement, the memory budget, and what a step costs in operations."""
+
+import json
+
+import pytest
+from backend.harness import compare, irregular_inputs, region_of
+
+from f2wse.backend import compile_region
+from f2wse.backend.scalar_code import literal
+from f2wse.backend.target import Target
+from f2wse.ir.operators import const
+from f2wse.ir.refusal import Refusal
+
+
+def star(shape, weights=("1.0",)):
+    """A time loop that averages the neighbours at each distance, and copies back."""
+    rank, radius = len(shape), len(weights)
+
+    def read(axis, offset):
+        return "u[" + ", ".join(f"${a}{offset * (a == axis):+}" for a in range(rank)) + "]"
+
+    terms = [
+        f"{w} * {read(a, s * r)}" for r, w in enumerate(weights, 1) for a in range(rank) for s in (-1, 1)
+    ]
+    whole = ", ".join(f"1:{n}" for n in shape)
+    inner = ", ".join(f"{1 + radius}:{n - radius}" for n in shape)
+    return region_of(
+        rank,
+        f"""
+        scalar in steps: i32 example 2
+        scalar local step: i32
+        field inout u: f32[{whole}]
+        field inout v: f32[{whole}]
+        loop time: step = 1, steps {{
+          apply v over [{inner}] = ({" + ".join(terms)}) / {len(terms)}.0
+          apply u over [{whole}] = {read(0, 0).replace("u", "v")}
+        }}
+        """,
+    )
+
+
+def tiles(program):
+    return [(axis["role"], axis["tile"]) for axis in json.loads(program.files["region.json"])["axes"]]
+
+
+@pytest.mark.parametrize(
+    ("shape", "target", "expected"),
+    [
+        ((900, 100, 90), Target(), [("z", 900), ("x", 1), ("y", 1)]),
+        ((100, 90, 900), Target(), [("x", 1), ("y", 1), ("z", 900)]),
+        ((994, 750, 1000), Target("wse2"), [("y", 1), ("x", 1), ("z", 1000)]),
+        ((100, 40, 9000), Target(), [("z", 100), ("x", 1), ("y", 8)]),
+        ((9, 8, 16), Target(fabric=(3, 2)), [("x", 3), ("y", 4), ("z", 16)]),
+        ((64, 48), Target(), [("x", 8), ("y", 8)]),
+        ((64, 128), Target(fabric=(4, 2)), [("y", 32), ("x", 32)]),
+    ],
+)
+def test_axes_are_placed_by_size_and_not_by_subscript_position(shape, target, expected):
+    assert tiles(compile_region(star(shape), {}, target)) == expected
+
+
+def test_a_sweep_makes_its_axis_the_column():
+    text = "scalar local k: i32\nfield inout u: f32[1:30, 1:6, 1:40]\n"
+    text += "loop up: k = 2, 6 {\napply u over [1:30, k, 1:40] = 0.5 * u[$0, $1-1, $2]\n}"
+    assert tiles(compile_region(region_of(3, text), {}, Target())) == [("x", 1), ("z", 6), ("y", 1)]
+
+
+def test_the_emulators_limit_gives_way_to_memory_and_says_so():
+    small = compile_region(star((48, 48, 100)), {}, Target(preferred=(24, 24)))
+    assert small.pes == (24, 24)
+    assert "24x24 PEs with larger tiles in place of 48x48" in small.notes[0]
+    large = compile_region(star((200, 200, 200)), {}, Target(preferred=(24, 24)))
+    assert 24 < large.pes[0] < 200
+    assert compile_region(star((20, 20, 100)), {}, Target(preferred=(24, 24))).notes == ()
+
+
+def test_a_misfit_names_the_arrays_and_what_would_fit():
+    with pytest.raises(
+        Refusal, match=r"u, v and their temporaries need .* about ([\d,]+) grid points"
+    ) as caught:
+        compile_region(star((60, 50, 700)), {}, Target(fabric=(3, 2)))
+    assert caught.value.code == "does-not-fit"
+
+
+def test_a_column_of_3000_points_fits_and_runs(tmp_path):
+    figures = compare(star((3000, 4, 3)), tmp_path, Target(fabric=(4, 3)))
+    assert figures["pes"] == [4, 3]
+
+
+@pytest.mark.parametrize(
+    ("shape", "weights", "fabric", "optimise", "operations"),
+    [
+        ((402, 5, 5), ("1.0",), (5, 5), True, 10),
+        ((402, 5, 5), ("1.0",), (5, 5), False, 15),
+        ((404, 9, 9), ("1.3", "-0.3"), (9, 9), True, 18),
+        ((96, 96), ("1.0",), (3, 3), True, 6),
+    ],
+)
+def test_operations_for_each_point_and_step(shape, weights, fabric, optimise, operations, tmp_path):
+    region, target = star(shape, weights), Target(fabric=fabric, optimise=optimise)
+    short, long = (compare(region, tmp_path, target, [irregular_inputs(region, steps=n)]) for n in (2, 3))
+    points = 400 if len(shape) == 3 else 1024
+    assert round((long["element_ops"] - short["element_ops"]) / points) == operations
+    assert long["scalar_ops"] - short["scalar_ops"] == (0 if optimise else points)  # the division
+
+
+def test_output_is_the_same_every_time():
+    assert compile_region(star((9, 8, 7)), {}, Target()) == compile_region(star((9, 8, 7)), {}, Target())
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [(0.1, "0.1"), (-2.0, "(-2.0)"), (1e-7, "0.0000001"), (3e10, "30000000000.0"), (1 / 3, "0.33333334")],
+)
+def test_literals_are_the_shortest_decimals_without_an_exponent(value, text):
+    assert literal(const(value)) == text

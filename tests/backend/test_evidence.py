@@ -1,0 +1,124 @@
+"""Every form in emitted CSL is one that docs/csl-evidence.md backs with vendor material, and the reverse."""
+
+import dataclasses
+import re
+from pathlib import Path
+
+import pytest
+from backend.harness import region_of
+from backend.random_regions import random_case
+from backend.test_execution import operator_region
+
+from f2wse.backend import compile_region
+from f2wse.backend.target import Target
+from f2wse.csl import chips, syntax, typed
+from f2wse.csl.compiler import compile_file
+from f2wse.csl.parser import parse
+from f2wse.csl.scopes import Settings
+from f2wse.csl.sources import Sources
+
+ROOT = Path(__file__).parents[2]
+OPERANDS = {"mem1d_dsd": "mem", "fabin_dsd": "in", "fabout_dsd": "out"}
+DSD_BUILTIN = re.compile(r"f[a-z]+s|mov32|map")
+
+
+def listed():
+    rows = re.findall(r"^\| (`.*?) \| (.+) \|$", (ROOT / "docs/csl-evidence.md").read_text(), re.MULTILINE)
+    return {form for forms, _ in rows for form in re.findall(r"`([^`]+)`", forms)}
+
+
+def nodes(node):
+    yield node
+    for field in dataclasses.fields(node):
+        value = getattr(node, field.name)
+        for child in value if isinstance(value, tuple) else [value]:
+            if isinstance(child, syntax.Node):
+                yield from nodes(child)
+
+
+def written_forms(text):
+    """Builtins with the settings that they are given, and what is used of the SDK's libraries."""
+    libraries = dict(re.findall(r'const (\w+) = @import_module\("(<.*?>)"', text))
+    for node in nodes(parse(text, "file.csl")):
+        if isinstance(node, syntax.Member) and getattr(node.base, "name", None) in libraries:
+            yield f"{libraries[node.base.name]}.{node.name}"
+        elif isinstance(node, syntax.Builtin):
+            name = node.name.lstrip("@")
+            label = f"@get_dsd({node.arguments[0].name})" if name == "get_dsd" else f"@{name}"
+            if not DSD_BUILTIN.fullmatch(name):
+                yield label
+            if name not in ("import_module", "set_tile_code"):
+                settings = (n for argument in node.arguments for n in nodes(argument))
+                keys = [key for n in settings if isinstance(n, syntax.Compound) for key in n.names]
+                if not DSD_BUILTIN.fullmatch(name):
+                    yield from (f"{label}.{key}" for key in keys)
+
+
+def checked_forms(folder, arch):
+    """DSD operations by the kinds of their operands, and the resources that each PE claims."""
+
+    def kind(operand):
+        text = str(operand.type)
+        return OPERANDS.get(text, "pointer" if text.startswith("*") else "scalar")
+
+    settings = Settings(chips.CHIPS[arch], Sources(), strict=True)
+    for program in compile_file(folder / "layout.csl", {}, settings).programs:
+        resources = program.resources
+        yield from (f"{binding.kind} task {number}" for number, binding in resources.tasks.items())
+        yield from (f"colour {number}" for number in resources.colors)
+        yield from (f"input queue {number}" for number in resources.input_queues)
+        yield from (f"output queue {number}" for number in resources.output_queues)
+        for node in (node for routine in program.reachable.routines.values() for node in routine):
+            if isinstance(node, typed.Operation):
+                options = ["async"] * node.options.is_async + [node.options.action] * bool(
+                    node.options.action
+                )
+                yield f"@{node.name.lstrip('@')}({', '.join([*map(kind, node.operands), *options])})"
+            elif isinstance(node, typed.Map):
+                yield f"@map({' and '.join(sorted(set(map(kind, node.inputs))))} to {kind(node.output)})"
+    assert not settings.warnings
+
+
+def forms_of(region, target, folder):
+    folder.mkdir()
+    files = compile_region(region, {}, target).files
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    written = {form for name in files if name.endswith(".csl") for form in written_forms(files[name])}
+    return written | set(checked_forms(folder, target.arch))
+
+
+def scalar_operands():
+    """Each builtin with a scalar on either side, and each kind of fill."""
+    values = [f"{f}({a}, {b})" for f in ("max", "min") for a, b in (("u[$0]", "s"), ("s", "u[$0]"))]
+    values += [f"{a} {sign} {b}" for sign in "+-*" for a, b in (("u[$0]", "s"), ("s", "u[$0]"))]
+    lines = [
+        "scalar in s: f32",
+        "field inout u: f32[1:9]",
+        "field inout n: i32[1:9]",
+        "apply n over [1:9] = 3",
+    ]
+    return region_of(1, "\n".join(lines + [f"apply u over [1:9] = {value}" for value in [*values, "s"]]))
+
+
+@pytest.fixture(scope="module")
+def emitted(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("forms")
+    cases = [random_case(seed) for seed in range(14)] + [(operator_region(90), Target())]
+    cases += [(scalar_operands(), Target(optimise=optimise)) for optimise in (True, False)]
+    return {
+        form for n, (region, target) in enumerate(cases) for form in forms_of(region, target, folder / str(n))
+    }
+
+
+def test_every_emitted_form_has_evidence(emitted):
+    assert not emitted - listed(), sorted(emitted - listed())
+
+
+def test_the_list_has_no_form_that_is_never_emitted(emitted):
+    assert not listed() - emitted, sorted(listed() - emitted)
+
+
+def test_a_form_without_evidence_is_noticed():
+    text = 'const t = @import_module("<time>"); fn f() void { t.enable_tsc(); @block(id); }'
+    assert set(written_forms(text)) - listed() == {"<time>.enable_tsc", "@block"}
