@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from f2wse.csl import conversions, expressions, operators, places
+from f2wse.csl import conversions, expressions, operators, places, sweeps
 from f2wse.csl import syntax as s
 from f2wse.csl import types as t
 from f2wse.csl.errors import CslError
@@ -57,7 +57,9 @@ def _variable(node: s.Variable, scope: Scope) -> None:
     else:
         assert type_ is not None
         value = Const(type_, places.zero(type_) if t.is_aggregate(type_) else None)
-    scope.bind(node.name, value, node.at, mutable=node.kind == "var")
+    variable = scope.bind(node.name, value, node.at, mutable=node.kind == "var")
+    if scope.unit.sweep:
+        scope.unit.sweep.locals.add(variable)
 
 
 def check_local(node: s.Variable) -> None:
@@ -86,6 +88,8 @@ def _assign(node: s.Assign, scope: Scope) -> None:
     address = places.static_address(place)
     if address is None or not address.variable.known:
         raise CslError("cannot assign to a run-time variable at comptime")
+    if scope.unit.sweep and address.variable not in scope.unit.sweep.locals:
+        raise sweeps.Sequential
     if node.op:
         result = operators.binary(node.op, places.read(place), value)
         assert isinstance(result, Const)
@@ -115,7 +119,45 @@ def _is_for(exit_: Exit, loop: s.While | s.For) -> bool:
     return exit_.kind != "return" and exit_.label in (None, loop.label)
 
 
+def _swept_iteration(loop: s.While | s.For, scope: Scope) -> None:
+    exit_ = execute(loop.body, scope)
+    if exit_ and not (exit_.kind == "continue" and _is_for(exit_, loop)):
+        raise sweeps.Sequential
+
+
+def _sweep_while(node: s.While, scope: Scope) -> bool:
+    """Takes a loop of the form `while (i < limit) : (i += 1)`."""
+    test, step = node.condition, node.step
+    if not (
+        isinstance(test, s.Binary)
+        and test.op == "<"
+        and isinstance(test.left, s.Name)
+        and isinstance(test.right, s.Name | s.Literal)
+        and isinstance(step, s.Assign)
+        and isinstance(step.target, s.Name)
+        and isinstance(step.value, s.Literal)
+        and (step.target.name, step.op, step.value.value) == (test.left.name, "+", 1)
+    ):
+        return False
+    counter = scope.find(test.left.name)
+    if not (counter and counter.mutable and t.is_integer(counter.type)):
+        return False
+    if not expressions.constant(test, scope, t.BOOL).value:
+        return False
+    start, stop = counter.value, expressions.constant(test.right, scope, counter.type).value
+
+    def body(value: Any) -> None:
+        counter.value = value
+        _swept_iteration(node, scope)
+
+    done = stop - start <= _MAX_ITERATIONS and sweeps.run(scope.unit, range(start, stop), body)
+    counter.value = stop if done else start
+    return done
+
+
 def _while(node: s.While, scope: Scope) -> Exit | None:
+    if scope.unit.in_layout_block and not scope.unit.sweep and _sweep_while(node, scope):
+        return None
     for _ in range(_MAX_ITERATIONS):
         if not expressions.constant(node.condition, scope, t.BOOL).value:
             return None
@@ -130,7 +172,10 @@ def _while(node: s.While, scope: Scope) -> Exit | None:
 def elements(sequence: Const) -> Sequence[Const]:
     if sequence.type is t.RANGE:
         start, stop, step = sequence.value
-        return [Const(start.type, i) for i in range(start.value, stop.value, step.value)]
+        values = range(start.value, stop.value, step.value)
+        if values[_MAX_ITERATIONS:]:
+            raise CslError(f"this comptime loop has more than {_MAX_ITERATIONS} iterations")
+        return [Const(start.type, value) for value in values]
     items = items_of(sequence)
     if items is None:
         raise CslError(f"'for' needs an array or a range, got: '{sequence.type}'")
@@ -146,7 +191,16 @@ def iteration_scope(node: s.For, scope: Scope, item: Const, index: int) -> Scope
 
 
 def _for(node: s.For, scope: Scope) -> Exit | None:
-    for index, item in enumerate(elements(expressions.constant(node.sequence, scope))):
+    sequence = expressions.constant(node.sequence, scope)
+    items = elements(sequence)
+
+    def body(value: Any) -> None:
+        _swept_iteration(node, iteration_scope(node, scope, Const(items[0].type, value), 0))
+
+    counted = sequence.type is t.RANGE and not node.index_name
+    if counted and sweeps.run(scope.unit, [item.value for item in items], body):
+        return None
+    for index, item in enumerate(items):
         exit_ = execute(node.body, iteration_scope(node, scope, item, index))
         if exit_ and not (exit_.kind == "continue" and _is_for(exit_, node)):
             return None if _is_for(exit_, node) else exit_

@@ -82,7 +82,7 @@ class Layout:
     def set_tile(self, cells: list[int], code: TileCode, at: Position) -> None:
         taken = self.tiles.put(cells, code, at)
         if taken is not None:
-            raise CslError(f"@set_tile_code called twice for coordinates {self.coordinates(taken)}")
+            raise CslError(f"@set_tile_code called twice for coordinates {self.coordinates(taken)}", at)
 
     def set_color(self, cells: list[int], color: int, config: ColorConfig, at: Position) -> None:
         if color not in self.colors:

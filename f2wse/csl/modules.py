@@ -70,6 +70,8 @@ def find_global(module: Module, name: str) -> Variable | None:
     if name in module.unfinished:
         raise CslError(f"'{name}' depends on itself", declaration.at)
     module.unfinished.add(name)
+    unit = module.unit
+    sweep, unit.sweep = unit.sweep, None  # a global is the same for all iterations
     try:
         if isinstance(declaration, s.Function):
             function = Function(declaration, module)
@@ -81,6 +83,7 @@ def find_global(module: Module, name: str) -> Variable | None:
         raise
     finally:
         module.unfinished.discard(name)
+        unit.sweep = sweep
     module.globals[name] = variable
     return variable
 

@@ -11,6 +11,7 @@ from f2wse.csl import types as t
 from f2wse.csl.chips import DIRECTIONS, Chip
 from f2wse.csl.errors import CslError, Position
 from f2wse.csl.sources import Sources
+from f2wse.csl.sweeps import Sweep
 from f2wse.csl.typed import Const, Routine, Variable
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ class Unit:
     layout: Layout
     resources: Resources | None  # None while the layout is evaluated
     in_layout_block: bool = False
+    sweep: Sweep | None = None
     modules: list[Module] = field(default_factory=list)
     routines: dict[Any, Routine] = field(default_factory=dict)
     depth: int = 0  # of comptime calls

@@ -8,13 +8,13 @@ class Timing(NamedTuple):
     copy: float  # also negate and absolute
     add: float  # also subtract
     maximum: float
+    fabric_word: float  # the least for an operation with a fabric operand
     # Cycles for a wavelet to pass one router, and one ramp.
     hop: float
     ramp: float
 
     other: float = 1  # an element of any other operation
     bank_conflict: float = 2  # an element of a multiply-add whose sources share a bank
-    fabric_word: float = 1  # an element of an operation with a fabric operand
     widest_stride: float = 3  # the most that a stride can make an element cost
 
     operation_start: float = 6  # loads the DSRs of one operation
@@ -24,18 +24,19 @@ class Timing(NamedTuple):
     transfer_end: float = 2
     task_switch: float = 4
     timestamp: float = 10
-    descriptor_change: float = 18  # a DSD that is built or changed at run time
+    descriptor_change: float = 16  # a DSD that is built or changed at run time
     map_start: float = 14
 
     scalar: float = 1  # an integer operation, load, store or conversion
     scalar_float: float = 2
     branch: float = 2
-    loop: float = 9
+    loop: float = 10
+    unrolled_trips: int = 8  # a loop of at most this many known iterations has no back edge
     division: float = 50
     math_function: float = 75
 
 
 TIMINGS = {
-    "wse2": Timing(copy=0.5, add=1, maximum=1, hop=1, ramp=2),
-    "wse3": Timing(copy=0.25, add=0.5, maximum=0.5, hop=2, ramp=3),
+    "wse2": Timing(copy=0.5, add=1, maximum=1, fabric_word=1, hop=1, ramp=2),
+    "wse3": Timing(copy=0.25, add=0.5, maximum=0.5, fabric_word=0.5, hop=2, ramp=3),
 }

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from f2wse.csl import expressions
+import functools
+from collections.abc import Callable
+
+from f2wse.csl import expressions, sweeps
 from f2wse.csl import types as t
 from f2wse.csl.builtins.colors import color_config
 from f2wse.csl.builtins.registry import Arguments, Fields, builtin
@@ -20,12 +23,19 @@ def _layout(args: Arguments) -> Layout:
     return args.scope.unit.layout
 
 
-def _cells(args: Arguments) -> list[int]:
-    return _layout(args).cells([args.integer(0)], [args.integer(1)])
+def _for_pes(args: Arguments, action: Callable[[list[int]], None]) -> None:
+    """Does something to the PE that the first two arguments name. Inside a sweep they name many."""
+    layout, sweep = _layout(args), args.scope.unit.sweep
+    x, y = (args.constant(number, t.COMPTIME_INT).value for number in (0, 1))
+    if sweep:
+        sweep.effects.append(functools.partial(action, layout.cells(sweep.spread(x), sweep.spread(y))))
+    else:
+        action(layout.cells([x], [y]))
 
 
 @builtin("set_rectangle", 2)
 def _set_rectangle(args: Arguments) -> Expr:
+    sweeps.require_sequence(args.scope.unit)
     _layout(args).set_rectangle(args.integer(0), args.integer(1), args.at)
     return NOTHING
 
@@ -40,21 +50,22 @@ def _get_rectangle(args: Arguments) -> Expr:
 
 @builtin("set_tile_code", 2, 3, 4)
 def _set_tile_code(args: Arguments) -> Expr:
-    cells = _cells(args)
-    module = args.scope.module
+    layout, module = _layout(args), args.scope.module
     if len(args) == 2:
         code = TileCode(module.path, tuple(module.arguments.items()))
     else:
         arguments = Fields(args.constant(3), "tile parameters").constants() if len(args) == 4 else {}
         code = TileCode(args.settings.sources.find(args.string(2), module.path), tuple(arguments.items()))
-    _layout(args).set_tile(cells, code, args.at)
+    hash(code)  # splits a sweep whose PEs get different parameters
+    _for_pes(args, lambda cells: layout.set_tile(cells, code, args.at))
     return NOTHING
 
 
 @builtin("set_color_config", 4)
 def _set_color_config(args: Arguments) -> Expr:
     color = args.constant(2, t.COLOR).value
-    _layout(args).set_color(_cells(args), color, color_config(args.constant(3), color, args.chip), args.at)
+    layout, config = _layout(args), color_config(args.constant(3), color, args.chip)
+    _for_pes(args, lambda cells: layout.set_color(cells, color, config, args.at))
     return NOTHING
 
 
@@ -66,6 +77,7 @@ def _check_exportable(type_: t.Type) -> None:
 
 @builtin("export_name", 2, 3)
 def _export_name(args: Arguments) -> Expr:
+    sweeps.require_sequence(args.scope.unit)
     layout, name, type_ = _layout(args), args.string(0), args.type(1)
     if name in layout.names:
         raise CslError(f"name '{name}' was already exported")

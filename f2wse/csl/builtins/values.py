@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from f2wse.csl import conversions, expressions, modules, places
+from f2wse.csl import conversions, expressions, modules, places, sweeps
 from f2wse.csl import types as t
 from f2wse.csl.builtins.registry import Arguments, Fields, builtin
 from f2wse.csl.errors import CslError
@@ -166,6 +166,7 @@ def _assert(args: Arguments) -> Expr:
 
 @builtin("comptime_print")
 def _comptime_print(args: Arguments) -> Expr:
+    sweeps.require_sequence(args.scope.unit)
     print(*(args.constant(number).value for number in range(len(args))))
     return NOTHING
 
@@ -174,6 +175,7 @@ def _comptime_print(args: Arguments) -> Expr:
 def _import_module(args: Arguments) -> Expr:
     if not args.scope.comptime:
         raise CslError("@import_module is allowed only at file level")
+    sweeps.require_sequence(args.scope.unit)
     path = args.settings.sources.find(args.string(0), args.scope.module.path)
     arguments = Fields(args.constant(1), "import parameters").constants() if len(args) == 2 else {}
     return Const(t.MODULE, modules.instantiate(args.scope.unit, path, arguments, args.at))

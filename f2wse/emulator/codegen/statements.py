@@ -148,16 +148,19 @@ class RoutineWriter:
         bounds = self._expressions.values((node.start, node.stop, node.step))
         self._charge()
         function = "range" if isinstance(node.step, ir.Const) else "checked_range"
-        with self._loop(f"for {self._context.names[node.variable]} in {function}({bounds}):", node.label, ()):
+        known = [bound.value for bound in (node.start, node.stop, node.step) if isinstance(bound, ir.Const)]
+        unrolled = len(known) == 3 and not range(*known)[self._context.timing.unrolled_trips :]
+        header = f"for {self._context.names[node.variable]} in {function}({bounds}):"
+        with self._loop(header, node.label, (), unrolled):
             self._spill(node.variable)
             self._block(node.body)
 
     @contextmanager
-    def _loop(self, header: str, label: object, step: tuple[ir.Statement, ...]) -> Iterator[None]:
+    def _loop(self, header: str, label: object, step: tuple[ir.Statement, ...], unrolled: bool = False) -> Iterator[None]:
         loop = _Loop(label, step, set())
         self._loops.append(loop)
         with self._suite(header):
-            self._expressions.cycles += self._expressions.timing.loop
+            self._expressions.cycles += 0 if unrolled else self._expressions.timing.loop
             yield
         self._loops.pop()
         for kind, depth in sorted(loop.escapes):

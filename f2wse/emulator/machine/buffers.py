@@ -112,6 +112,13 @@ class Port(Buffer):
         self.slot = -1  # in the task table
         self.idle = True
 
+    def is_quiet(self) -> bool:
+        """Whether no word is here or is waiting to come."""
+        for feeder in self.feeders:
+            if feeder.stalled:
+                return False
+        return not self.count
+
     def room(self) -> int:
         consumer = self.consumer
         return self.capacity - self.count + (consumer.demand() if consumer else 0)
@@ -136,27 +143,37 @@ class Port(Buffer):
 class OutputQueue(Buffer):
     """On WSE-2 successive operations may use different colours, so each run has its own target."""
 
-    __slots__ = ("claimant", "on_empty", "stalled", "target", "targets")
+    __slots__ = ("_onward", "claimant", "on_empty", "stalled", "target", "targets")
 
     def __init__(self, events: Events, name: str, capacity: int) -> None:
         super().__init__(events, name, capacity)
         self.target: Buffer = self  # of the current operation
         self.targets: deque[Buffer] = deque()
         self.claimant: Any = None
+        self._onward = 0  # the room in the target, as just asked for
         self.on_empty: Callable[[], None] | None = None
         self.stalled = False
 
     def room(self) -> int:
-        return self.capacity - self.count if self.count else self.capacity + self.target.room()
+        if self.count:
+            return self.capacity - self.count
+        self._onward = self.target.room()
+        return self.capacity + self._onward
 
     def push(self, words: Words, first: float, last: float, commands: Commands) -> float:
-        self.runs.append((words, first, last, commands))
-        self.targets.append(self.target)
-        self.count += len(words)
-        return max(last, self._drain() - self.capacity)
+        if not self.count and len(words) <= self._onward:
+            self._onward = 0
+            accepted = self.target.push(words, first, last, commands)
+        else:
+            self.runs.append((words, first, last, commands))
+            self.targets.append(self.target)
+            self.count += len(words)
+            accepted = self._drain(first)
+        accepted -= self.capacity
+        return last if last > accepted else accepted
 
-    def _drain(self) -> float:
-        accepted, now = 0.0, self.events.now
+    def _drain(self, now: float) -> float:
+        accepted = 0.0
         while self.runs:
             target = self.targets[0]
             room = target.room()
@@ -173,7 +190,8 @@ class OutputQueue(Buffer):
         return accepted
 
     def pump(self) -> None:
-        self._drain()
+        if self.runs:
+            self._drain(self.events.now)
         if self.on_empty and not self.count:
             self.on_empty()
         if self.claimant:

@@ -24,9 +24,11 @@ from f2wse.emulator.machine.fabric import Fabric
 from f2wse.emulator.machine.faults import Fault
 from f2wse.emulator.machine.image import Image
 from f2wse.emulator.machine.support import Entry
-from f2wse.emulator.machine.transfers import Transfer
+from f2wse.emulator.machine.transfers import Transfer, Wiring
+from f2wse.emulator.machine.plans import Plan
 
 _NEVER = float("inf")
+_MAX_WIRINGS = 4096
 _NO_TASK = 31  # in a control wavelet that is meant for the routers alone
 
 
@@ -46,6 +48,7 @@ class Core(Datapath):
         self.links: dict[int, Buffer] = {}  # by colour; they bypass the routers
         self.fifos: dict[FifoBuffer, Fifo] = {}
         self.fifo_lengths: dict[tuple[FifoBuffer, str], int] = {}
+        self.wirings: dict[Plan, Wiring] = {}  # valid until a queue gets another colour
         self._routes: dict[tuple[int | None, int], Buffer] = {}
         self._registers: dict[Register, tuple[Any, Settings]] = {}
 
@@ -81,6 +84,8 @@ class Core(Datapath):
             else:
                 name, depth = f"input queue {queue} (color {color})", self.chip.input_depths[queue]
             port = self.ports[color] = Port(self.events, f"{name} of {self}", depth)
+            if not self.chip.is_wse3 and color in self.tasks:  # binding a local task unblocks the slot too
+                self._listen(color)
         return port
 
     def input_port(self, dsd: FabricIn) -> Port:
@@ -136,11 +141,36 @@ class Core(Datapath):
     def start(self, key: Key, scalar: Any, index: int) -> None:
         """A task that started a synchronous operation yields next, and is resumed when that ends."""
         plan = self.plans[key]
-        self.check(plan)
+        flying = self.flying
+        if flying or plan.unset_sources:
+            self.check(plan)
         self.clock += self.timing.transfer_start
-        transfer = Transfer(self, plan, scalar, index)
-        self.flying.append(transfer)
-        self.events.at(self.clock, transfer.begin)
+        transfer = Transfer(self, plan, self.wirings.get(plan) or self._wire(plan), scalar, index)
+        flying.append(transfer)
+        # A plain receive with nothing to take yet cannot get ahead of its time, so it needs no event.
+        if transfer.sink is None and not self.events.random and transfer.sources[0].is_quiet():
+            transfer.begin()
+        else:
+            self.events.at(self.clock, transfer.begin)
+
+    def _wire(self, plan: Plan) -> Wiring:
+        target, *operands = plan.operands
+        inputs = [operand for operand in operands if isinstance(operand, FabricIn | FifoBuffer)]
+        sources = tuple(self.input_port(x) if isinstance(x, FabricIn) else self.fifo(x) for x in inputs)
+        queues = [operand.queue for operand in plan.operands if isinstance(operand, FabricIn | FabricOut)]
+        settings = plan.site.settings
+        microthread = settings.microthread
+        if microthread is None and settings.is_async and queues:
+            microthread = queues[0]
+        if isinstance(target, FabricOut):
+            queue = self.output_queue(target)
+            wiring = Wiring(sources, queue, self.route(target, queue), microthread)
+        else:
+            wiring = Wiring(sources, self.fifo(target) if isinstance(target, FifoBuffer) else None, None, microthread)
+        if len(self.wirings) > _MAX_WIRINGS:
+            self.wirings.clear()
+        self.wirings[plan] = wiring
+        return wiring
 
     def receive(self, key: Key) -> Generator[None, Any, Any]:
         self.start(key, None, 0)
@@ -204,8 +234,7 @@ class Core(Datapath):
     def _listen(self, slot: int) -> None:
         """A channel has the slot of its queue on WSE-3, and that of its colour on WSE-2."""
         color = self.input_colors.get(slot) if self.chip.is_wse3 else slot
-        is_channel = slot not in self.tasks or self.tasks[slot].kind == "data"
-        if color is not None and color < COLORS and is_channel and not self.port(color).notify:
+        if color is not None and color < COLORS and not self.port(color).notify:
             port = self.port(color)
             port.slot, port.notify, port.idle = slot, self.poll_at, False
             self.listening.append(port)
@@ -233,13 +262,14 @@ class Core(Datapath):
     def poll(self) -> None:
         """Starts a task if the core is free and one is ready. The task runs to its end at once."""
         ready = self.activated & ~self.blocked
-        if self.suspended or not (ready or self.calls or self.listening):
+        unusual = self.calls or self.listening
+        if self.suspended or not (ready or unusual):
             return
-        now = self.events.now
-        if self.clock > now:
-            self.poll_at(now)
-        elif self.calls or self.listening or self.events.random:
-            self._choose(ready, now)
+        events = self.events
+        if self.clock > events.now:
+            self.poll_at(self.clock)
+        elif unusual or events.random:
+            self._choose(ready, events.now)
         else:
             later = ready >> self._turn << self._turn or ready
             self._start_local((later & -later).bit_length() - 1)
@@ -287,7 +317,7 @@ class Core(Datapath):
         if commands and task is None and slot == _NO_TASK:
             self.poll_at(self.clock)
             return
-        if task is None or (task.kind == "control") != bool(commands):
+        if task is None or task.kind != ("control" if commands else "data"):
             what = f"control task {slot}" if commands else "a data task"
             raise Fault(
                 f"a wavelet on {port.name} asks for {what}, which is not bound", self.image.info.at, self

@@ -20,11 +20,6 @@ if TYPE_CHECKING:
 
 
 class Datapath:
-    __slots__ = (
-        *("_microthreads_until", "_vector_until", "clock", "flying", "image", "memory", "plans"),
-        *("scalar_ops", "timing", "vector_ops", "views"),
-    )
-
     def __init__(self, image: Image, timing: Timing) -> None:
         self.image = image
         self.timing = timing
@@ -36,6 +31,7 @@ class Datapath:
         self.vector_ops = 0
         self.scalar_ops = 0
         self._microthreads_until = 0.0  # when the datapath has done the work that they gave it
+        self._ramp_in_until = self._ramp_out_until = 0.0
         self._vector_until = 0.0  # when the main thread's latest DSD operation ends
 
     # Scalar accesses
@@ -106,18 +102,30 @@ class Datapath:
             start = self._microthreads_until
         self.clock = self._vector_until = start + plan.cycles
 
-    def use_datapath(self, first: float, last: float, count: int, rate: float) -> float:
+    def book(self, plan: Plan, count: int, first: float, last: float) -> float:
         """Books elements of a fabric operation, whose inputs come between two times. Gives when they end.
 
-        Microthreads take turns among themselves, and take their cycles from the main thread.
+        Microthreads take turns on the datapath, and take their cycles from the main thread. Each ramp
+        carries one word a cycle for all of them.
         """
-        work = count * rate
+        work = count * plan.rate
         self.vector_ops += count
         if first < self._vector_until:
             self.clock += work
             self._vector_until += work
-        end = self._microthreads_until = max(first, self._microthreads_until) + work
-        return max(end, last + rate)
+        busy = self._microthreads_until
+        end = self._microthreads_until = (busy if busy > first else first) + work
+        if plan.receives:
+            busy = self._ramp_in_until
+            busy = self._ramp_in_until = (busy if busy > first else first) + count
+            if busy > end:
+                end = busy
+        if plan.sends:
+            busy = self._ramp_out_until
+            busy = self._ramp_out_until = (busy if busy > first else first) + count
+            if busy > end:
+                end = busy
+        return end if end > last + 1 else last + 1
 
     # @map
 

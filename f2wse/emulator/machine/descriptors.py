@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, NamedTuple
 
 from f2wse.emulator.machine.faults import Fault
@@ -113,8 +114,9 @@ def restride_dsd(dsd: MemoryDsd, stride: int) -> MemoryDsd:
     return dsd[0], dsd[1], stride, dsd[3], dsd[4]
 
 
+@functools.lru_cache(maxsize=4096, typed=True)
 def resize_fabric_dsd(dsd: Any, extent: int) -> Any:
-    return tuple.__new__(type(dsd), (dsd[0], dsd[1], extent, *dsd[3:]))
+    return dsd._replace(extent=extent)
 
 
 # A DSD inside an array or struct is stored as its number in this list. Zeroed memory holds none.

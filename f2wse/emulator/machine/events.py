@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import heapq
+from heapq import heappop, heappush
 import itertools
 import random
 from collections import deque
@@ -34,17 +34,17 @@ class Events:
     def at(self, time: float, action: Callable[[], None]) -> None:
         if self.random:  # mostly short delays, and now and then one that outlasts a whole exchange
             time = max(time, self.now) + self.random.random() ** 4 * 400
-        heapq.heappush(self.heap, (time, next(self._numbers), action))
+        heappush(self.heap, (time, next(self._numbers), action))
 
     def run(self, count: int) -> None:
         """Handles that many events, or all if there are fewer."""
-        heap, woken, pop = self.heap, self.woken, heapq.heappop
+        heap, woken = self.heap, self.woken
         for _ in range(count):
             while woken:
                 woken.popleft().pump()
             if not heap:
                 return
-            time, _, action = pop(heap)
+            time, _, action = heappop(heap)
             if time > self.now:
                 self.now = time
             action()

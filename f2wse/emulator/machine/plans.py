@@ -27,11 +27,6 @@ Operand = Access | FabricIn | FabricOut | FifoBuffer | None  # None is the scala
 class Plan:
     """`operands` and `dtypes` start with the destination."""
 
-    __slots__ = (
-        *("count", "cycles", "dtypes", "execute", "footprint", "in_order", "kernel", "operands"),
-        *("rate", "safe_beside", "site", "unset_sources"),
-    )
-
     def __init__(
         self, site: Site, operands: tuple[Operand, ...], dtypes: tuple[Any, ...], count: int
     ) -> None:
@@ -43,12 +38,16 @@ class Plan:
         read = tuple(operand for operand in operands[1:] if isinstance(operand, Access))
         self.footprint = Footprint(written, read)
         self.unset_sources = tuple(access for access in read if access.owner.starts_unset)
+        self.receives = FabricIn in map(type, operands)
+        self.sends = type(operands[0]) is FabricOut
         self.safe_beside: set[Plan] = set()
         self.in_order = bool(written and written.repeats)  # whether elements depend on earlier ones
         self.kernel: Kernel = copy
         self.rate = 0.0  # cycles for each element
         self.cycles = 0.0
-        self.execute: Callable[[Views, Any], Any]
+        self.stops_at_control = site.settings.on_control is not None
+        self.execute: Callable[[Views, Any], Any]  # for an operation on memory
+        self.transfer: Callable[..., Any] | None = None  # for a common fabric operation, in one piece
 
 
 class Plans(dict[Key, Plan]):
@@ -98,11 +97,13 @@ class Plans(dict[Key, Plan]):
             )
         function = OPERATIONS[site.name].function
         plan.kernel = KERNELS[function]
-        plan.rate = self._timing.fabric_word if on_fabric else self._rate(function, plan)
+        plan.rate = max(self._rate(function, plan), self._timing.fabric_word * on_fabric)
         plan.cycles = self._timing.operation_start + count * plan.rate
         if not on_fabric:
             uniform = all(a.shape == shape for a in operands if isinstance(a, Access))
             plan.execute = _at_once(plan) if uniform and not plan.in_order else _in_pieces(plan)
+        elif not plan.in_order and all(dtype.itemsize == 4 for dtype in plan.dtypes):
+            plan.transfer = _transfer_at_once(plan)
         return plan
 
     def _count(self, site: Site, dsds: list[Any]) -> int:
@@ -147,7 +148,8 @@ class Plans(dict[Key, Plan]):
         timing = self._timing
         accesses = [operand for operand in plan.operands if isinstance(operand, Access)]
         if function == "multiply_add" and plan.dtypes[0].itemsize == 4:
-            return timing.bank_conflict if _may_share_banks(*accesses[1:]) else timing.other
+            read = plan.footprint.read
+            return timing.bank_conflict if len(read) == 2 and _may_share_banks(*read) else timing.other
         rate = {
             **dict.fromkeys(("copy", "negate", "absolute"), timing.copy),
             **dict.fromkeys(("add", "subtract"), timing.add),
@@ -158,7 +160,7 @@ class Plans(dict[Key, Plan]):
         if plan.in_order:
             return max(rate, timing.other)
         # A stride of 2, 4 or 8 leaves only a half, a quarter or an eighth of the banks in use.
-        spread = max(math.gcd(access.strides[-1] or 1, 8) for access in accesses)
+        spread = max((math.gcd(access.strides[-1] or 1, 8) for access in accesses), default=1)
         return max(rate, min(rate * spread, timing.widest_stride))
 
 
@@ -190,6 +192,33 @@ def _at_once(plan: Plan) -> Callable[[Views, Any], Any]:
         "DDx": lambda views, x: kernel(views[a], views[b], x, views[out]),
     }
     return forms[form]
+
+
+def _transfer_at_once(plan: Plan) -> Callable[..., Any] | None:
+    """The closure takes the PE's views and any words received, and gives the words to send."""
+    kernel, dtype = plan.kernel, plan.dtypes[0]
+    operands: tuple[Any, ...] = plan.operands
+    memory = [operand for operand in operands if type(operand) is Access]
+    if any(access.count != plan.count for access in memory) or (plan.sends and operands[0].control):
+        return None
+    letters = {Access: "D", FabricIn: "i", FabricOut: "o"}
+    form = "".join(letters.get(type(operand), "?") for operand in operands)
+    out, a, b, *_ = (*operands, None)
+    forms: dict[str, Callable[..., Any]] = {}
+    if kernel is copy:
+        forms = {
+            "oD": lambda views: views[a].flatten(),
+            "oi": lambda views, words: words,
+            "Di": lambda views, words: copy(words.view(dtype).reshape(out.shape), views[out]),
+        }
+    elif isinstance(kernel, np.ufunc) and all(len(access.shape) == 1 for access in memory):
+        forms = {
+            "oDi": lambda views, words: kernel(views[a], words.view(dtype)),
+            "oiD": lambda views, words: kernel(words.view(dtype), views[b]),
+            "DDi": lambda views, words: kernel(views[a], words.view(dtype), views[out]),
+            "DiD": lambda views, words: kernel(words.view(dtype), views[b], views[out]),
+        }
+    return forms.get(form)
 
 
 def independent_length(access: Access) -> int:

@@ -2,30 +2,38 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from f2wse.emulator.machine.buffers import OutputQueue, Port, Words, decode_commands
-from f2wse.emulator.machine.descriptors import FabricIn, FabricOut, FifoBuffer, Register
+from f2wse.emulator.machine.buffers import Buffer, Commands, Fifo, OutputQueue, Port, Words, decode_commands
+from f2wse.emulator.machine.descriptors import FabricOut, FifoBuffer, Register
 from f2wse.emulator.machine.faults import Fault
-from f2wse.emulator.machine.kernels import copy
 from f2wse.emulator.machine.memory import Access
 from f2wse.emulator.machine.plans import FOREVER, Plan, independent_length
 
 if TYPE_CHECKING:
     from f2wse.emulator.machine.core import Core
 
-_MAX_STEP = 1 << 14
+_MAX_STEP = 1 << 14  # of an endless operation
+
+
+class Wiring(NamedTuple):
+    """What the operands of a plan mean on one PE."""
+
+    sources: tuple[Port, ...]
+    sink: OutputQueue | Fifo | None
+    route: Buffer | None  # where an output queue leads
+    microthread: int | None
 
 
 class Transfer:
     __slots__ = (
-        *("_busy", "_done", "_index", "_scalar", "core", "left", "microthread", "plan", "result"),
-        *("registers", "sink", "sources", "stalled", "time"),
+        *("_busy", "_done", "_index", "_scalar", "core", "left", "microthread", "plan", "registers", "result"),
+        *("sink", "sources", "stalled", "time"),
     )
 
-    def __init__(self, core: Core, plan: Plan, scalar: Any, index: int) -> None:
+    def __init__(self, core: Core, plan: Plan, wiring: Wiring, scalar: Any, index: int) -> None:
         """Issues the operation: it takes its queues and its microthread now, and starts at `time`."""
         self.core = core
         self.plan = plan
@@ -33,51 +41,35 @@ class Transfer:
         self.time = core.clock  # when the latest element was handled
         self.stalled = False
         self.result: Any = True  # for a task that waits; a word if the operation has no destination
+        self.registers: tuple[Register, ...] = ()
         self._busy = True  # also guards against a route that leads back here
         self._done = 0
-        self.registers: tuple[Register, ...] = ()
         self._scalar = scalar
         self._index = index
-        self.sources: list[Port] = []
-        self.sink: OutputQueue | Port | None = None
-        queue = None
-        for operand in plan.operands[1:]:
-            kind = type(operand)
-            if kind is FabricIn:
-                assert isinstance(operand, FabricIn)
-                queue = operand.queue if queue is None else queue
-                self.sources.append(core.input_port(operand))
-            elif kind is FifoBuffer:
-                assert isinstance(operand, FifoBuffer)
-                self.sources.append(core.fifo(operand))
-                self.left = core.fifo_lengths.pop((operand, "read"), self.left)
-        target = plan.operands[0]
-        if type(target) is FabricOut:
-            queue = target.queue
-            sink = self.sink = core.output_queue(target)
-            if sink.claimant:
-                raise self._clash(sink.name, sink.claimant)
-            sink.claimant = self
-            sink.target = core.route(target, sink)
-        elif type(target) is FifoBuffer:
-            self.sink = core.fifo(target)
-            self.sink.feeders[:] = [self]
-            self.left = core.fifo_lengths.pop((target, "write"), self.left)
-        for port in self.sources:
+        sources, sink, route, microthread = wiring
+        self.sources, self.sink, self.microthread = sources, sink, microthread
+        for port in sources:
             if port.claimant:
-                raise self._clash(port.name, port.claimant)
+                raise _clash(port.name, port.claimant)
             port.claimant = self
-        settings = plan.site.settings
-        self.microthread = None
-        if settings.is_async:
-            self.microthread = queue if settings.microthread is None else settings.microthread
+        if route is not None:
+            assert type(sink) is OutputQueue
+            if sink.claimant:
+                raise _clash(sink.name, sink.claimant)
+            sink.claimant, sink.target = self, route
+        if microthread is not None:
             for other in core.flying:
-                if other.microthread == self.microthread is not None:
-                    raise self._clash(f"microthread {self.microthread}", other)
+                if other.microthread == microthread:
+                    raise _clash(f"microthread {microthread}", other)
+        if core.fifos:
+            self._take_fifo_lengths()
 
-    def _clash(self, resource: str, other: Transfer) -> Fault:
-        site = other.plan.site
-        return Fault(f"{resource} is still in use by the @{site.name} at {site.at}")
+    def _take_fifo_lengths(self) -> None:
+        for number, operand in enumerate(self.plan.operands):
+            if isinstance(operand, FifoBuffer):
+                self.left = self.core.fifo_lengths.pop((operand, "read" if number else "write"), self.left)
+        if type(self.sink) is Fifo:
+            self.sink.feeders[:] = [self]
 
     def begin(self) -> None:
         self._busy = False
@@ -116,8 +108,7 @@ class Transfer:
         self._busy = True
         sources, sink, plan = self.sources, self.sink, self.plan
         try:
-            while self.left:
-                count = self.left
+            while count := self.left:
                 for port in sources:
                     if not port.runs:
                         count = 0
@@ -128,21 +119,16 @@ class Transfer:
                     if room < count:
                         self._stall()
                         # A plain send that cannot end yet waits whole, unless a part would set off work.
-                        whole = not sources and type(sink) is OutputQueue and sink.target.idle
-                        count = 0 if whole else room
-                if count <= 0:
-                    break
-                if plan.site.settings.on_control and self._meets_control():
+                        waits_whole = not sources and type(sink) is OutputQueue and sink.target.idle
+                        count = 0 if waits_whole else room
+                if count <= 0 or (plan.stops_at_control and self._meets_control()):
                     break
                 self._advance(count)
         except Fault as fault:
             fault.at, fault.pe = fault.at or plan.site.at, fault.pe or str(self.core)
             raise
         self._busy = False
-        if not self.left:
-            self._retire()
-        elif not plan.site.settings.is_async and self._stops_at_fifo():
-            self.result, self.left = False, 0
+        if not self.left or (self.core.fifos and self._stops_at_fifo()):
             self._retire()
         for port in sources:
             port.wake_feeders()
@@ -150,12 +136,13 @@ class Transfer:
     def _stops_at_fifo(self) -> bool:
         """A synchronous operation does not wait for a FIFO. It ends, and the FIFO's task is armed."""
         for number, operand in enumerate(self.plan.operands):
-            if isinstance(operand, FifoBuffer):
+            if isinstance(operand, FifoBuffer) and not self.plan.site.settings.is_async:
                 fifo = self.core.fifo(operand)
                 if fifo.count == (0 if number else fifo.capacity):
                     if self.left < FOREVER // 2:
                         self.core.fifo_lengths[operand, "read" if number else "write"] = self.left
                     fifo.armed = operand.push_task if number else operand.pop_task
+                    self.left, self.result = 0, False
                     return True
         return False
 
@@ -169,68 +156,78 @@ class Transfer:
 
     def _advance(self, count: int) -> None:
         """Computes and passes on the next elements, which are known to be there and to have room."""
-        core, plan = self.core, self.plan
-        operands, dtypes, views = plan.operands, plan.dtypes, core.views
-        target = operands[0]
-        if plan.in_order:
-            assert isinstance(target, Access)
-            step = independent_length(target)
-            count = min(count, step - self._done % step)
-        elif type(target) is FabricOut and target.control:
-            count = 1
-        count = min(count, _MAX_STEP)
-        start = 0 if plan.count == FOREVER else self._done
-        part = slice(start, start + count)
-        whole = count == plan.count
-        first = last = max(self.time, core.events.now)
-        inputs = []
-        taken = 0
-        for number in range(1, len(operands)):
-            operand = operands[number]
-            if type(operand) is Access:
-                view = views[operand]
-                if view.ndim > 1:
-                    view = view.reshape(-1)[part]
-                elif not whole:
-                    view = view[part]
-                inputs.append(view)
-            elif operand is None:
-                inputs.append(self._scalar)
-            else:
-                words, arrives, ends, _ = self.sources[taken].take(count)
-                taken += 1
-                first, last = max(first, arrives), max(last, ends)
-                inputs.append(words if words.dtype is dtypes[number] else _as_elements(words, dtypes[number]))
+        core, plan, sink = self.core, self.plan, self.sink
+        at_once = plan.transfer if count == plan.count else None
+        if at_once is None:
+            count = self._piece(count)
+        first = core.events.now
+        if not self.sources and type(sink) is OutputQueue:
+            # On the wafer, a send that had to wait would have filled the buffers ahead of it meanwhile.
+            first -= sink.capacity + sink.target.capacity + sink.target.delay
+        if first < self.time:
+            first = self.time
+        last = first
+        arrived = []
+        for port in self.sources:
+            words, arrives, ends, _ = port.take(count)
+            arrived.append(words)
+            if arrives > first:
+                first = arrives
+            if ends > last:
+                last = ends
+        self.time = end = core.book(plan, count, first, last)
+        commands: Commands = ()
+        if at_once:
+            result = at_once(core.views, *arrived)
+        else:
+            result, commands = self._compute(count, arrived)
         self._done += count
         self.left -= count
-        self.time = end = core.use_datapath(first, last, count, plan.rate)
-        if type(target) is Access:
-            view = views[target]
-            if view.ndim == 1:
-                plan.kernel(*inputs, view if whole else view[part])
-                return
-            if whole and plan.kernel is copy and inputs[0].ndim:
-                view[...] = inputs[0].reshape(view.shape)
-                return
-        result = np.empty(count, dtypes[0])
+        if sink is not None:
+            self.time = sink.push(result, first + 1, end, commands)
+
+    def _piece(self, count: int) -> int:
+        target = self.plan.operands[0]
+        if type(target) is Access and self.plan.in_order:
+            step = independent_length(target)
+            return min(count, step - self._done % step)
+        return 1 if type(target) is FabricOut and target.control else min(count, _MAX_STEP)
+
+    def _compute(self, count: int, arrived: list[Words]) -> tuple[Words, Commands]:
+        """The general case: any operands, and any part of their elements."""
+        plan, views = self.plan, self.core.views
+        target, *sources = plan.operands
+        start = 0 if plan.count == FOREVER else self._done
+        part = slice(start, start + count)
+        inputs = []
+        for operand, dtype in zip(sources, plan.dtypes[1:], strict=True):
+            if type(operand) is Access:
+                view = views[operand]
+                inputs.append(view[part] if view.ndim == 1 else view.flat[part])
+            else:
+                inputs.append(self._scalar if operand is None else _as_elements(arrived.pop(0), dtype))
+        result = np.empty(count, plan.dtypes[0])
         plan.kernel(*inputs, result)
         if type(target) is Access:
-            views[target].flat[part] = result
-        elif self.sink is None:
+            view = views[target]
+            (view if view.ndim == 1 else view.flat)[part] = result
+        elif target is None:
             self.result = result[0] if result.dtype.kind == "f" else int(result[0])
         else:
             if result.itemsize == 2:
                 index = self._index if type(target) is FabricOut and target.indexed else 0
                 result = result.view(np.uint16).astype(np.uint32) | index << 16
-            control = type(target) is FabricOut and target.control
-            commands = decode_commands(int(result.view(np.uint32)[0])) if control else ()
-            self.time = self.sink.push(result, first + plan.rate, end, commands)
+            if type(target) is FabricOut and target.control:
+                return result, decode_commands(int(result.view(np.uint32)[0]))
+        return result, ()
 
     def _retire(self) -> None:
-        """All elements have been handled. The core learns of it a little later."""
+        """All elements have been handled. The core learns of it a little later, once it is free."""
         for port in self.sources:
             port.consumer, port.idle = None, port.notify is None
-        self.core.events.at(self.time + self.core.timing.transfer_end, self._finish)
+        core = self.core
+        time = self.time + core.timing.transfer_end
+        core.events.at(time if time > core.clock else core.clock, self._finish)
 
     def _finish(self) -> None:
         core, settings = self.core, self.plan.site.settings
@@ -261,9 +258,12 @@ class Transfer:
         sink = self.sink
         assert sink is not None
         towards = f" towards {sink.target.name}" if isinstance(sink, OutputQueue) else ""
-        return (
-            f"@{plan.site.name} waits for room in {sink.name}{towards}; it has sent {self._done} of {total}"
-        )
+        return f"@{plan.site.name} waits for room in {sink.name}{towards}; it has sent {self._done} of {total}"
+
+
+def _clash(resource: str, other: Transfer) -> Fault:
+    site = other.plan.site
+    return Fault(f"{resource} is still in use by the @{site.name} at {site.at}")
 
 
 def _as_elements(words: Words, dtype: np.dtype[Any]) -> Words:

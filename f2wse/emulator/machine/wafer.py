@@ -91,6 +91,7 @@ class Wafer:
                 raise Fault(f"Cannot find exported function with name '{name}'", pe.image.info.at, pe)
             pe.launched, pe.work_at_unblock = entry, None
             pe.merged.clear()
+            pe.clock = max(pe.clock, self.events.now + pe.x * pe.timing.hop)  # commands enter from the west
             pe.call(entry, arguments(entry.codes))
 
     @property
