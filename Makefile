@@ -19,6 +19,10 @@ lint: .venv/installed  ## check style, types and layers
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+bench: setup .venv/bench-installed  ## measure the stencil and linear algebra kernels on the emulator
+	$(BIN)/python benchmarks/performance.py
+	$(BIN)/python benchmarks/linear_algebra.py
+
 sdk-report: setup  ## with the Cerebras SDK on PATH: try every sample on it, and write sdk-report.md
 	@$(SAMPLES) --report sdk-report.md --options='--device sdk $(SDK_FLAGS)'
 
@@ -31,6 +35,10 @@ setup: .venv/installed
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	touch $@
 
+.venv/bench-installed: .venv/installed
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[bench]'
+	touch $@
+
 # The tests check our calls against this client. Its pinned dependencies are not needed for that.
 .tools/appliance/installed: | .venv/installed
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --upgrade --target $(@D) cerebras-sdk==2.10.0
@@ -39,4 +47,4 @@ setup: .venv/installed
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /make \1: /p' Makefile
 
-.PHONY: demo test lint sdk-report setup help
+.PHONY: demo test lint bench sdk-report setup help

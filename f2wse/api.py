@@ -21,6 +21,7 @@ def translate(
     arch: Literal["wse3", "wse2"] = "wse3",
     fabric: tuple[int, int] | None = None,
     precision: Literal["single"] | None = None,
+    optimise: bool = True,
     sizes: Mapping[str, int] | None = None,
     device: Literal["emulator", "numpy", "sdk"] = "emulator",
     cmaddr: str | None = None,
@@ -42,7 +43,7 @@ def translate(
     if not paths:
         raise ValueError("there is no file to translate")
     options = Options(
-        Settings(arch, fabric, device, cmaddr, appliance, single_precision=precision == "single"),
+        Settings(arch, fabric, device, cmaddr, appliance, precision == "single", bool(optimise)),
         tuple(Path(folder) for folder in include_dirs),
         tuple(defines),
         {name.lower(): value for name, value in (sizes or {}).items()},

@@ -101,6 +101,7 @@ class Run:
     out: Path
     stdout: str
     stderr: str
+    expected: str = ""  # gfortran's output
 
     @property
     def report(self) -> dict:
@@ -145,7 +146,7 @@ def matches_gfortran(
     done = succeed([*F2WSE, "run", *sources, "-o", "out", *options], folder, stdin, **env)
     assert "[internal-error]" not in done.stderr, done.stderr
     assert_same_output(expected, done.stdout)
-    return Run(sources, folder / "out", done.stdout, done.stderr)
+    return Run(sources, folder / "out", done.stdout, done.stderr, expected)
 
 
 def fortran_files(folder: Path) -> list[Path]:

@@ -45,6 +45,10 @@ Fabric = Annotated[str | None, typer.Option("--fabric", metavar="WxH", help="The
 Precision = Annotated[
     PrecisionName | None, typer.Option("--precision", help="Let real(8) loops be computed in 32 bits.")
 ]
+Level = Annotated[
+    int,
+    typer.Option("-O", min=0, max=1, metavar="0|1", help="-O0 keeps the source's arithmetic and its order."),
+]
 Sizes = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="NAME=VALUE", help="A size that the source leaves to run time."),
@@ -75,6 +79,7 @@ def gather(
     cmaddr: Cmaddr,
     appliance: Appliance,
     strict: Strict,
+    level: Level = 1,
 ) -> Options:
     try:
         settings = Settings(
@@ -84,6 +89,7 @@ def gather(
             cmaddr,
             appliance and appliance.value,
             single_precision=precision is not None,
+            optimise=level > 0,
         )
         return Options(
             settings, tuple(includes or ()), tuple(defines or ()), dict(map(_size, sizes or ())), strict

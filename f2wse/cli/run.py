@@ -19,13 +19,16 @@ def run(
     cmaddr: o.Cmaddr = None,
     appliance: o.Appliance = None,
     strict: o.Strict = False,
+    level: o.Level = 1,
 ) -> None:
     """Translate, build with $FC, and run. Arguments after `--` go to the program."""
     from f2wse.host.build import become_program
     from f2wse.host.toolchain import require_tools
     from f2wse.host.translator import translate_files
 
-    options = o.gather(includes, defines, arch, fabric, precision, sizes, device, cmaddr, appliance, strict)
+    options = o.gather(
+        includes, defines, arch, fabric, precision, sizes, device, cmaddr, appliance, strict, level
+    )
     settings = o.run_settings(options, device_given=device is not None)
     require_tools(settings)
     translation = translate_files(files, output, options)

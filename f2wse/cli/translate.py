@@ -16,9 +16,12 @@ def translate(
     cmaddr: o.Cmaddr = None,
     appliance: o.Appliance = None,
     strict: o.Strict = False,
+    level: o.Level = 1,
 ) -> None:
     """Translate Fortran files into an output folder with CSL, host code and a Makefile."""
     from f2wse.host.translator import translate_files
 
-    options = o.gather(includes, defines, arch, fabric, precision, sizes, device, cmaddr, appliance, strict)
+    options = o.gather(
+        includes, defines, arch, fabric, precision, sizes, device, cmaddr, appliance, strict, level
+    )
     o.show(translate_files(files, output, options))

@@ -23,6 +23,7 @@ class Settings:
     cmaddr: str | None = None
     appliance: str | None = None
     single_precision: bool = False
+    optimise: bool = True
 
     def __post_init__(self) -> None:
         _one_of("architecture", self.arch, ARCHES)

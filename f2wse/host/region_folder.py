@@ -25,7 +25,7 @@ COMPILED_PREFIX = "compiled-"  # the output of cslc
 def target_for(settings: Settings) -> Target:
     """The device numpy shares the emulator's, so that one translation serves both."""
     emulated = settings.device != "sdk" and settings.fabric is None
-    return Target(settings.arch, settings.fabric, EMULATED_PES if emulated else None)
+    return Target(settings.arch, settings.fabric, EMULATED_PES if emulated else None, settings.optimise)
 
 
 def cslc_options(arch: str, pes: tuple[int, int], on_hardware: bool) -> list[str]:
