@@ -1,14 +1,18 @@
-"""The options that `translate` and `run` share."""
+"""The options that the commands share."""
 
+import functools
+import inspect
 import os
 import re
 import sys
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from f2wse.fortran.dialect import STANDARD_LENGTH, Dialect
 from f2wse.host.options import Options, Settings, Translation
 
 
@@ -40,14 +44,19 @@ Includes = Annotated[
     list[Path] | None, typer.Option("-I", metavar="DIR", help="Look there for included files.")
 ]
 Defines = Annotated[list[str] | None, typer.Option("-D", metavar="NAME[=V]", help="Define a macro.")]
+Cpp = Annotated[bool, typer.Option("--cpp", help="Preprocess every file, whatever its suffix.")]
+FixedForm = Annotated[bool, typer.Option("--fixed-form", help="Read every file as fixed form.")]
+FreeForm = Annotated[bool, typer.Option("--free-form", help="Read every file as free form.")]
+LineLength = Annotated[
+    str, typer.Option("--fixed-line-length", metavar="N|none", help="The last column of fixed form.")
+]
 Arch = Annotated[ArchName, typer.Option("--arch", help="The chip.")]
 Fabric = Annotated[str | None, typer.Option("--fabric", metavar="WxH", help="The most PEs to use.")]
 Precision = Annotated[
     PrecisionName | None, typer.Option("--precision", help="Let real(8) loops be computed in 32 bits.")
 ]
 Level = Annotated[
-    int,
-    typer.Option("-O", min=0, max=1, metavar="0|1", help="-O0 keeps the source's arithmetic and its order."),
+    int, typer.Option("-O", metavar="0|1", help="-O0 keeps the source's arithmetic and its order.")
 ]
 Sizes = Annotated[
     list[str] | None,
@@ -69,19 +78,27 @@ DEFAULT_OUTPUT = Path("wse_out")
 
 
 def gather(
-    includes: Includes,
-    defines: Defines,
-    arch: Arch,
-    fabric: Fabric,
-    precision: Precision,
-    sizes: Sizes,
-    device: Device,
-    cmaddr: Cmaddr,
-    appliance: Appliance,
-    strict: Strict,
+    includes: Includes = None,
+    defines: Defines = None,
+    arch: Arch = ArchName.wse3,
+    fabric: Fabric = None,
+    precision: Precision = None,
+    sizes: Sizes = None,
+    device: Device = None,
+    cmaddr: Cmaddr = None,
+    appliance: Appliance = None,
+    strict: Strict = False,
     level: Level = 1,
+    cpp: Cpp = False,
+    fixed_form: FixedForm = False,
+    free_form: FreeForm = False,
+    line_length: LineLength = str(STANDARD_LENGTH),
 ) -> Options:
     try:
+        if level not in (0, 1):
+            raise ValueError("the levels of optimisation are -O0 and -O1")
+        if fixed_form and free_form:
+            raise ValueError("--fixed-form and --free-form exclude each other")
         settings = Settings(
             "wse2" if arch is ArchName.wse2 else "wse3",
             None if fabric is None else _fabric(fabric),
@@ -91,11 +108,26 @@ def gather(
             single_precision=precision is not None,
             optimise=level > 0,
         )
-        return Options(
-            settings, tuple(includes or ()), tuple(defines or ()), dict(map(_size, sizes or ())), strict
-        )
+        dialect = Dialect("fixed" if fixed_form else "free" if free_form else None, _length(line_length), cpp)
+        given = dict(map(_size, sizes or ()))
+        return Options(settings, tuple(includes or ()), tuple(defines or ()), given, strict, dialect)
     except ValueError as error:
         raise typer.BadParameter(str(error)) from None
+
+
+def with_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command all the options of `gather`, in place of its keyword parameter `options`."""
+    shared = inspect.signature(gather).parameters
+    own = [p for name, p in inspect.signature(command).parameters.items() if name != "options"]
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared.values())]
+
+    @functools.wraps(command)
+    def expanded(**values: Any) -> None:
+        command(options=gather(**{name: values.pop(name) for name in shared}), **values)
+
+    expanded.__annotations__ = {p.name: p.annotation for p in parameters}
+    expanded.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return expanded
 
 
 def run_settings(options: Options, device_given: bool) -> Settings:
@@ -122,6 +154,12 @@ def _fabric(text: str) -> tuple[int, int]:
     if not match:
         raise ValueError(f"--fabric takes WxH, such as 8x6, not {text!r}")
     return int(match[1]), int(match[2])
+
+
+def _length(text: str) -> int:
+    if not re.fullmatch(r"[0-9]+|none", text):
+        raise ValueError(f"--fixed-line-length takes a number or none, not {text!r}")
+    return 0 if text == "none" else int(text)
 
 
 def _size(text: str) -> tuple[str, int]:

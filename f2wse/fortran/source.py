@@ -13,9 +13,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from f2wse.diagnostics import Diagnostic, InputError
+from f2wse.fortran.dialect import BY_SUFFIX, Dialect
 from f2wse.fortran.text import split, without_blanks
 
-FIXED_SUFFIXES = (".f", ".for", ".ftn", ".fpp", ".f77")
 FIXED_WIDTH = 72
 BOM = b"\xef\xbb\xbf"
 MOST_BYTES = 20_000_000
@@ -70,15 +70,21 @@ def compiler() -> list[str]:
     return shlex.split(os.environ.get("FC") or "gfortran")
 
 
-def flags(include_dirs: Sequence[Path], defines: Sequence[str]) -> list[str]:
-    return [*(f"-I{folder}" for folder in include_dirs), *(f"-D{define}" for define in defines)]
+def flags(include_dirs: Sequence[Path], defines: Sequence[str], dialect: Dialect = BY_SUFFIX) -> list[str]:
+    return [
+        *(f"-I{folder}" for folder in include_dirs),
+        *(f"-D{define}" for define in defines),
+        *dialect.flags(),
+    ]
 
 
-def read_source(path: Path, include_dirs: Sequence[Path], defines: Sequence[str]) -> SourceFile:
+def read_source(
+    path: Path, include_dirs: Sequence[Path], defines: Sequence[str], dialect: Dialect = BY_SUFFIX
+) -> SourceFile:
     data = _read_bytes(path)
-    fixed = path.suffix.lower() in FIXED_SUFFIXES
-    if path.suffix.startswith(".F") or path.suffix == ".fpp":
-        found = _preprocessed(path, flags(include_dirs, defines))
+    fixed = dialect.is_fixed(path)
+    if dialect.is_preprocessed(path):
+        found = _preprocessed(path, flags(include_dirs, defines, dialect))
     else:
         found = _rows(data, str(path), included=False)
     rows = list(_with_includes(found, [path.parent, *include_dirs], 0))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from f2wse.diagnostics import Diagnostic
+from f2wse.fortran.dialect import BY_SUFFIX, Dialect
 
 DEVICES = ("emulator", "numpy", "sdk")
 ARCHES = ("wse3", "wse2")
@@ -61,6 +62,8 @@ class Options:
     defines: tuple[str, ...] = ()
     sizes: Mapping[str, int] = field(default_factory=dict)
     strict: bool = False
+    dialect: Dialect = BY_SUFFIX
+    checked: bool = False  # whether the host code gets the hooks of `f2wse check`
 
     def __post_init__(self) -> None:
         settings = self.settings

@@ -1,0 +1,43 @@
+"""How files are read where their suffix does not say it all."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+FIXED_SUFFIXES = (".f", ".for", ".ftn", ".fpp", ".f77")
+FREE_SUFFIXES = (".f90", ".f95", ".f03", ".f08", ".f18")
+STANDARD_LENGTH = 72
+LONGEST_FIXED_LINE = 10_000
+
+
+@dataclass(frozen=True, slots=True)
+class Dialect:
+    form: Literal["fixed", "free"] | None = None  # of every file; None goes by the suffix
+    fixed_line_length: int = STANDARD_LENGTH  # 0 for no limit
+    cpp: bool = False  # preprocess every file, and not only those with a suffix in capitals
+
+    def __post_init__(self) -> None:
+        if self.form not in (None, "fixed", "free"):
+            raise ValueError(f"the source form is 'fixed', 'free' or None, not {self.form!r}")
+        length = self.fixed_line_length
+        if type(length) is not int or not (length == 0 or STANDARD_LENGTH <= length <= LONGEST_FIXED_LINE):
+            raise ValueError(
+                f"the fixed line length is {STANDARD_LENGTH} to {LONGEST_FIXED_LINE}, or 0 for no limit, "
+                f"not {length!r}"
+            )
+
+    def is_fixed(self, path: Path) -> bool:
+        return self.form == "fixed" if self.form else path.suffix.lower() in FIXED_SUFFIXES
+
+    def is_preprocessed(self, path: Path) -> bool:
+        return self.cpp or path.suffix.startswith(".F") or path.suffix == ".fpp"
+
+    def flags(self) -> list[str]:
+        """What makes gfortran or flang read the files in the same way."""
+        flags = [f"-f{self.form}-form"] if self.form else []
+        if self.fixed_line_length != STANDARD_LENGTH:
+            flags.append(f"-ffixed-line-length-{self.fixed_line_length or 'none'}")
+        return [*flags, "-cpp"] if self.cpp else flags
+
+
+BY_SUFFIX = Dialect()
