@@ -30,10 +30,14 @@ class _Split(Exception):
         self.keys = keys
 
 
-def _elementwise(function: Callable[[Any, Any], Any], reflected: bool = False) -> Callable[[Varying, Any], Any]:
+def _elementwise(
+    function: Callable[[Any, Any], Any], reflected: bool = False
+) -> Callable[[Varying, Any], Any]:
     def method(self: Varying, other: Any) -> Any:
         others = other.values if isinstance(other, Varying) else [other] * len(self.values)
-        results = list(map(function, others, self.values) if reflected else map(function, self.values, others))
+        results = list(
+            map(function, others, self.values) if reflected else map(function, self.values, others)
+        )
         if results.count(results[0]) == len(results):
             return results[0]
         if isinstance(results[0], bool):

@@ -22,13 +22,15 @@ PRELUDE = (
     'const math = @import_module("<math>"); const place = @import_module("<layout>"); '
     'var out = @zeros([64]f32); var out_ptr: [*]f32 = &out; comptime { @export_symbol(out_ptr, "out"); '
     "@export_symbol(main); } "
-    "fn vec(p: [*]f32, n: u16) mem1d_dsd { return @get_dsd(mem1d_dsd, .{ .base_address = p, .extent = n }); } "
+    "fn vec(p: [*]f32, n: u16) mem1d_dsd { "
+    "return @get_dsd(mem1d_dsd, .{ .base_address = p, .extent = n }); } "
     "fn rx(comptime q: u16, n: u16) fabin_dsd { "
     "return @get_dsd(fabin_dsd, .{ .extent = n, .input_queue = @get_input_queue(q) }); } "
     "fn tx(comptime q: u16, comptime c: u16, n: u16) fabout_dsd { const oq = @get_output_queue(q); "
     'return @get_dsd(fabout_dsd, if (@is_arch("wse3")) .{ .extent = n, .output_queue = oq } '
     "else .{ .extent = n, .output_queue = oq, .fabric_color = @get_color(c) }); } "
-    "fn bind_rx(q: u16, c: u16) void { @initialize_queue(@get_input_queue(q), .{ .color = @get_color(c) }); } "
+    "fn bind_rx(q: u16, c: u16) void { "
+    "@initialize_queue(@get_input_queue(q), .{ .color = @get_color(c) }); } "
     'fn bind_tx(q: u16, c: u16) void { if (@is_arch("wse3")) { '
     "@initialize_queue(@get_output_queue(q), .{ .color = @get_color(c) }); } } "
     "fn route(c: u16, from: anytype, to: anytype) void { "
@@ -38,7 +40,8 @@ PRELUDE = (
 
 
 def row_layout(width: int = 1, extra: str = "", memcpy: str = "") -> str:
-    return f"""const memcpy = @import_module("<memcpy/get_params>", .{{ .width = {width}, .height = 1, {memcpy} }});
+    return f"""const memcpy = @import_module("<memcpy/get_params>",
+  .{{ .width = {width}, .height = 1, {memcpy} }});
 layout {{
   @set_rectangle({width}, 1);
   for (@range(i16, {width})) |x| {{

@@ -29,7 +29,8 @@ def _timed(folder: Path, arch: str, declarations: str, body: str) -> float:
 def single_operation(folder: Path, arch: str, call: str, n=1024, gap=1025, stride=1, element="f32") -> float:
     """The operands D, A and B lie `gap` elements apart in one array."""
     operands = "".join(
-        f"const {name} = @get_dsd(mem1d_dsd, .{{ .tensor_access = |i|{{{n}}} -> m[{k * gap} + {stride} * i] }});"
+        f"const {name} = @get_dsd(mem1d_dsd, "
+        f".{{ .tensor_access = |i|{{{n}}} -> m[{k * gap} + {stride} * i] }});"
         for k, name in enumerate("DAB")
     )
     return _timed(folder, arch, f"var m = @zeros([{3 * gap}]{element}); {operands}", f"{call};")
@@ -46,10 +47,14 @@ def matvec(folder: Path, arch: str, n: int, style: str = "map", pad: int = 1) ->
     fn add_column(factor: f32) void {{ @fmacs(d, s0, s1, factor); }}
     """
     if style == "map":
-        loads = "@load_to_dsr(d, Y); @load_to_dsr(s0, Y); @load_to_dsr(s1, COLUMN, .{ .save_address = true });"
+        loads = (
+            "@load_to_dsr(d, Y); @load_to_dsr(s0, Y); @load_to_dsr(s1, COLUMN, .{ .save_address = true });"
+        )
         return _timed(folder, arch, declarations, f"{loads} @map(add_column, X);")
     loop = f"""var column = COLUMN;
-    for (@range(i16, {n})) |j| {{ @fmacs(Y, Y, column, x[j]); column = @increment_dsd_offset(column, {n}, f32); }}
+    for (@range(i16, {n})) |j| {{
+      @fmacs(Y, Y, column, x[j]); column = @increment_dsd_offset(column, {n}, f32);
+    }}
     """
     return _timed(folder, arch, declarations, loop)
 
@@ -83,7 +88,9 @@ def round_trip(folder: Path, arch: str, width: int, words: int = 1) -> float:
 NEIGHBOURS = """
 const mine = @as(u16, px % 2); const has_west = px > 0; const has_east = px < width - 1;
 comptime {
-  if (has_east) { route(mine, RAMP, EAST); route(3 - mine, EAST, RAMP); bind_tx(2, mine); bind_rx(5, 3 - mine); }
+  if (has_east) {
+    route(mine, RAMP, EAST); route(3 - mine, EAST, RAMP); bind_tx(2, mine); bind_rx(5, 3 - mine);
+  }
   if (has_west) {
     route(2 + mine, RAMP, WEST); route(1 - mine, WEST, RAMP); bind_tx(3, 2 + mine); bind_rx(4, 1 - mine);
   }
@@ -139,7 +146,9 @@ def heat_step(folder: Path, arch: str, n: int, width=8, computes=True, placed=Tr
     fn arrived() void {{
       open -= 1;
       if (open > 0) {{ return; }}
-      if ({str(computes).lower()}) {{ @fadds(LAP, L, R); @fmacs(LAP, LAP, C, -2.0); @fmacs(C, C, LAP, alpha); }}
+      if ({str(computes).lower()}) {{
+        @fadds(LAP, L, R); @fmacs(LAP, LAP, C, -2.0); @fmacs(C, C, LAP, alpha);
+      }}
       step += 1;
       if (step < STEPS) {{ exchange(); }} else {{ time.get_timestamp(&t1); report(); }}
     }}

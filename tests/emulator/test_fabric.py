@@ -67,7 +67,8 @@ def test_synchronous_operations_wait_inside_calls(tmp_path, arch, seed):
     fn main() void {
       fill();
       if (px == 0) { @fmovs(tx(2, 0, 60), vec(&data, 60)); @map(double, vec(&data, 4), tx(2, 0, 4)); }
-      else { step(0, 1); step = take; step(0, 7); take(7, 53); @map(double, rx(4, 4), vec(@ptrcast([*]f32, &out[60]), 4)); }
+      else { step(0, 1); step = take; step(0, 7); take(7, 53);
+             @map(double, rx(4, 4), vec(@ptrcast([*]f32, &out[60]), 4)); }
       sys.unblock_cmd_stream();
     }"""
     out = run_row(tmp_path, EASTWARD + source, arch, 2, seed)

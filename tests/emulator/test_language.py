@@ -20,12 +20,14 @@ CASES = {
     "f16 arithmetic": ("var h: f16 = 2048.0;", "out[0] = @as(f32, h + 1.0);", [2048]),
     "integer division truncates": (
         "var a: i16 = -7;",
-        "out[0] = @as(f32, a / 2); out[1] = @as(f32, a % 2); out[2] = @as(f32, -7 / 2); out[3] = @as(f32, a >> 1);",
+        "out[0] = @as(f32, a / 2); out[1] = @as(f32, a % 2); "
+        "out[2] = @as(f32, -7 / 2); out[3] = @as(f32, a >> 1);",
         [-3, -1, -3, -4],
     ),
     "unsigned wraps": (
         "var a: u16 = 65535;",
-        "out[0] = @as(f32, a + 2); out[1] = @as(f32, a << 4); out[2] = @as(f32, ~a); out[3] = @as(f32, @as(i16, a));",
+        "out[0] = @as(f32, a + 2); out[1] = @as(f32, a << 4); "
+        "out[2] = @as(f32, ~a); out[3] = @as(f32, @as(i16, a));",
         [1, 65520, 0, -1],
     ),
     "casts": (
@@ -37,7 +39,8 @@ CASES = {
     "bitwise binds tighter than comparison": ("var n: u32 = 6;", "if (n & 1 == 0) { out[0] = 1.0; }", [1]),
     "short circuit": (
         "fn bump() bool { out[0] += 1.0; return true; } var no = false;",
-        "if (no and bump()) { out[1] = 1.0; } if (!no or bump()) { out[2] = 1.0; } if (no or bump()) { out[3] = 1.0; }",
+        "if (no and bump()) { out[1] = 1.0; } if (!no or bump()) { out[2] = 1.0; } "
+        "if (no or bump()) { out[3] = 1.0; }",
         [1, 0, 1, 1],
     ),
     "while runs its step after continue": (
@@ -61,7 +64,8 @@ CASES = {
     "switch": (
         """const Kind = enum(u16) { a, b = 5, c };
         fn pick(k: Kind) f32 { return switch (k) { Kind.a => 1.0, Kind.b, Kind.c => 2.0 }; }""",
-        """for (@range(i16, 4)) |i| { switch (i) { 0, 3 => { out[i] = 7.0; }, 1 => out[i] = 8.0, else => {} } }
+        """for (@range(i16, 4)) |i| {
+          switch (i) { 0, 3 => { out[i] = 7.0; }, 1 => out[i] = 8.0, else => {} } }
         out[4] = pick(Kind.c) + pick(Kind.a); out[5] = @as(f32, @get_int(Kind.c));""",
         [7, 8, 0, 7, 3, 6],
     ),
@@ -82,7 +86,8 @@ CASES = {
         [5, 9, -3, 1],
     ),
     "pointers": (
-        """var a = [3]f32{ 1.0, 2.0, 3.0 }; var b = @zeros([2, 2]f32); var p: [*]f32 = &a; var q: [*]f32 = &out;
+        """var a = [3]f32{ 1.0, 2.0, 3.0 }; var b = @zeros([2, 2]f32);
+        var p: [*]f32 = &a; var q: [*]f32 = &out;
         fn double(x: *f32) void { x.* *= 2.0; }""",
         """const old = p; p = q; q = old; var local: f32 = 4.0; double(&local); double(&q[2]);
         const tail = @ptrcast([*]f32, &q[1]); p[0] = tail[1]; p[1] = local;
@@ -132,13 +137,16 @@ def test_scalar_code(tmp_path, declarations, body, expected):
 
 def test_each_import_is_its_own_instance_with_its_own_params(tmp_path):
     (tmp_path / "counter.csl").write_text("""
-        param step: f32 = 1.0; param config: struct { twice: bool }; param report: fn(f32) void; param c: color;
+        param step: f32 = 1.0; param config: struct { twice: bool };
+        param report: fn(f32) void; param c: color;
         var total: f32 = 0.0;
-        fn add() void { total += if (config.twice) 2.0 * step else step; report(total + @as(f32, @get_int(c))); }
+        fn add() void { total += if (config.twice) 2.0 * step else step;
+                        report(total + @as(f32, @get_int(c))); }
     """)
     declarations = """
         var n: u16 = 0; fn log(x: f32) void { out[n] = x; n += 1; }
-        const a = @import_module("counter.csl", .{ .config = .{ .twice = false }, .report = log, .c = @get_color(0) });
+        const a = @import_module("counter.csl",
+          .{ .config = .{ .twice = false }, .report = log, .c = @get_color(0) });
         const b = @import_module("counter.csl",
           .{ .step = 5.0, .config = .{ .twice = true }, .report = log, .c = @get_color(7) });
     """
@@ -148,7 +156,8 @@ def test_each_import_is_its_own_instance_with_its_own_params(tmp_path):
 def test_exported_pointers_follow_swaps_and_launches_take_arguments(tmp_path):
     layout = """
         const memcpy = @import_module("<memcpy/get_params>", .{ .width = 1, .height = 1 });
-        layout { @set_rectangle(1, 1); @set_tile_code(0, 0, "pe.csl", .{ .memcpy_params = memcpy.get_params(0) });
+        layout { @set_rectangle(1, 1);
+          @set_tile_code(0, 0, "pe.csl", .{ .memcpy_params = memcpy.get_params(0) });
           @export_name("p", [*]i32, true); @export_name("flip", fn(i16, f32) void); }
     """
     pe = """

@@ -58,8 +58,8 @@ def _initial_value(variable: ir.Variable, context: Context) -> str:
 def _entry(kind: str, function: Function, program: Program, context: Context) -> str:
     routine = program.entries[function]
     codes = "".join(storage_code(parameter.type) for parameter in routine.parameters)
-    waits = routine in context.waiting
-    return f"Entry({kind!r}, {routine.name!r}, {str(routine.at)!r}, {context.routines[routine]}, {codes!r}, {waits})"
+    name, waits = context.routines[routine], routine in context.waiting
+    return f"Entry({kind!r}, {routine.name!r}, {str(routine.at)!r}, {name}, {codes!r}, {waits})"
 
 
 def _entries(program: Program, context: Context) -> str:

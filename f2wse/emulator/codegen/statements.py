@@ -156,7 +156,9 @@ class RoutineWriter:
             self._block(node.body)
 
     @contextmanager
-    def _loop(self, header: str, label: object, step: tuple[ir.Statement, ...], unrolled: bool = False) -> Iterator[None]:
+    def _loop(
+        self, header: str, label: object, step: tuple[ir.Statement, ...], unrolled: bool = False
+    ) -> Iterator[None]:
         loop = _Loop(label, step, set())
         self._loops.append(loop)
         with self._suite(header):

@@ -43,13 +43,14 @@ class Consumer(Protocol):
     time: float
 
     def demand(self) -> int: ...
+    def is_inert(self, count: int) -> bool: ...
     def pump(self) -> None: ...
 
 
 class Buffer:
     """`capacity` and `delay` include those of the plain routers on the way here."""
 
-    __slots__ = ("capacity", "count", "delay", "events", "feeders", "idle", "name", "runs")
+    __slots__ = ("capacity", "count", "delay", "events", "feeders", "name", "runs")
 
     def __init__(self, events: Events, name: str, capacity: int, delay: float = 0) -> None:
         self.events = events
@@ -59,10 +60,13 @@ class Buffer:
         self.runs: deque[Run] = deque()
         self.count = 0
         self.feeders: list[Feeder] = []
-        self.idle = False  # nothing here would act on a part of a transfer
 
     def room(self) -> int:
         return self.capacity - self.count
+
+    def is_inert(self, count: int) -> bool:
+        """Whether that many more words are sure to end no operation and start no task, here or further on."""
+        return False
 
     def push(self, words: Words, first: float, last: float, commands: Commands) -> float:
         """Gives the time at which the last word found room."""
@@ -110,7 +114,6 @@ class Port(Buffer):
         self.consumer: Consumer | None = None  # the same, once it has started
         self.notify: Callable[[float], None] | None = None  # set if wavelets here can start tasks
         self.slot = -1  # in the task table
-        self.idle = True
 
     def is_quiet(self) -> bool:
         """Whether no word is here or is waiting to come."""
@@ -122,6 +125,10 @@ class Port(Buffer):
     def room(self) -> int:
         consumer = self.consumer
         return self.capacity - self.count + (consumer.demand() if consumer else 0)
+
+    def is_inert(self, count: int) -> bool:
+        consumer = self.consumer
+        return not self.notify and (consumer is None or consumer.is_inert(self.count + count))
 
     def push(self, words: Words, first: float, last: float, commands: Commands) -> float:
         if commands and commands[0].hidden:
@@ -159,6 +166,9 @@ class OutputQueue(Buffer):
             return self.capacity - self.count
         self._onward = self.target.room()
         return self.capacity + self._onward
+
+    def is_inert(self, count: int) -> bool:
+        return self.target.is_inert(self.count + count)
 
     def push(self, words: Words, first: float, last: float, commands: Commands) -> float:
         if not self.count and len(words) <= self._onward:
@@ -207,6 +217,9 @@ class Fifo(Port):
         super().__init__(events, name, capacity)
         self.armed: int | None = None
         self._activate = activate
+
+    def is_inert(self, count: int) -> bool:
+        return False
 
     def push(self, words: Words, first: float, last: float, commands: Commands) -> float:
         self._fire()

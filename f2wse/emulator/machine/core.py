@@ -23,9 +23,9 @@ from f2wse.emulator.machine.descriptors import (
 from f2wse.emulator.machine.fabric import Fabric
 from f2wse.emulator.machine.faults import Fault
 from f2wse.emulator.machine.image import Image
+from f2wse.emulator.machine.plans import Plan
 from f2wse.emulator.machine.support import Entry
 from f2wse.emulator.machine.transfers import Transfer, Wiring
-from f2wse.emulator.machine.plans import Plan
 
 _NEVER = float("inf")
 _MAX_WIRINGS = 4096
@@ -166,7 +166,9 @@ class Core(Datapath):
             queue = self.output_queue(target)
             wiring = Wiring(sources, queue, self.route(target, queue), microthread)
         else:
-            wiring = Wiring(sources, self.fifo(target) if isinstance(target, FifoBuffer) else None, None, microthread)
+            wiring = Wiring(
+                sources, self.fifo(target) if isinstance(target, FifoBuffer) else None, None, microthread
+            )
         if len(self.wirings) > _MAX_WIRINGS:
             self.wirings.clear()
         self.wirings[plan] = wiring
@@ -236,7 +238,8 @@ class Core(Datapath):
         color = self.input_colors.get(slot) if self.chip.is_wse3 else slot
         if color is not None and color < COLORS and not self.port(color).notify:
             port = self.port(color)
-            port.slot, port.notify, port.idle = slot, self.poll_at, False
+            port.slot, port.notify = slot, self.poll_at
+            port.wake_feeders()
             self.listening.append(port)
 
     def tear_down(self, color: int) -> None:

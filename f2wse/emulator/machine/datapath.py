@@ -30,6 +30,7 @@ class Datapath:
         self.clock = 0.0  # of the main thread
         self.vector_ops = 0
         self.scalar_ops = 0
+        self.wavelets_sent = 0
         self._microthreads_until = 0.0  # when the datapath has done the work that they gave it
         self._ramp_in_until = self._ramp_out_until = 0.0
         self._vector_until = 0.0  # when the main thread's latest DSD operation ends
@@ -121,6 +122,7 @@ class Datapath:
             if busy > end:
                 end = busy
         if plan.sends:
+            self.wavelets_sent += count
             busy = self._ramp_out_until
             busy = self._ramp_out_until = (busy if busy > first else first) + count
             if busy > end:

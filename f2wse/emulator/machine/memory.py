@@ -136,8 +136,8 @@ class MemoryMap:
             high = address + sum(reach for reach in reaches if reach > 0) - owner.start
             if low < 0 or high + size > owner.end - owner.start:
                 raise Fault(
-                    f"a DSD reaches outside '{owner.name}': it covers elements {low // size} to {high // size}, "
-                    f"and there are {(owner.end - owner.start) // size}"
+                    f"a DSD reaches outside '{owner.name}': it covers elements {low // size} "
+                    f"to {high // size}, and there are {(owner.end - owner.start) // size}"
                 )
             if address % size:
                 raise Fault(f"a DSD over '{owner.name}' is not aligned to its {8 * size}-bit elements")

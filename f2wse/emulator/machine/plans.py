@@ -40,6 +40,7 @@ class Plan:
         self.unset_sources = tuple(access for access in read if access.owner.starts_unset)
         self.receives = FabricIn in map(type, operands)
         self.sends = type(operands[0]) is FabricOut
+        self.marks_control = type(operands[0]) is FabricOut and operands[0].control
         self.safe_beside: set[Plan] = set()
         self.in_order = bool(written and written.repeats)  # whether elements depend on earlier ones
         self.kernel: Kernel = copy
@@ -199,7 +200,7 @@ def _transfer_at_once(plan: Plan) -> Callable[..., Any] | None:
     kernel, dtype = plan.kernel, plan.dtypes[0]
     operands: tuple[Any, ...] = plan.operands
     memory = [operand for operand in operands if type(operand) is Access]
-    if any(access.count != plan.count for access in memory) or (plan.sends and operands[0].control):
+    if any(access.count != plan.count for access in memory) or plan.marks_control:
         return None
     letters = {Access: "D", FabricIn: "i", FabricOut: "o"}
     form = "".join(letters.get(type(operand), "?") for operand in operands)

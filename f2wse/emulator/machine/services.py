@@ -89,7 +89,8 @@ class Pe(Core):
         old = self.input_colors.pop(queue, None)
         if old is not None and old != color and (self.port(old).count or self.port(old).claimant):
             raise Fault(
-                f"Attempt to remap input queue {queue}, from C{old} to C{color}, but the router is holding wavelets"
+                f"Attempt to remap input queue {queue}, from C{old} to C{color}, "
+                "but the router is holding wavelets"
             )
         if enabled:
             self.input_colors[queue] = color

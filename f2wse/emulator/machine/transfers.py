@@ -29,8 +29,8 @@ class Wiring(NamedTuple):
 
 class Transfer:
     __slots__ = (
-        *("_busy", "_done", "_index", "_scalar", "core", "left", "microthread", "plan", "registers", "result"),
-        *("sink", "sources", "stalled", "time"),
+        *("_ahead", "_busy", "_done", "_index", "_scalar", "core", "left", "microthread", "plan"),
+        *("registers", "result", "sink", "sources", "stalled", "time"),
     )
 
     def __init__(self, core: Core, plan: Plan, wiring: Wiring, scalar: Any, index: int) -> None:
@@ -44,6 +44,7 @@ class Transfer:
         self.registers: tuple[Register, ...] = ()
         self._busy = True  # also guards against a route that leads back here
         self._done = 0
+        self._ahead = 0  # elements that the wafer would have handled by now, while a send waits whole
         self._scalar = scalar
         self._index = index
         sources, sink, route, microthread = wiring
@@ -74,7 +75,7 @@ class Transfer:
     def begin(self) -> None:
         self._busy = False
         for port in self.sources:
-            port.consumer, port.idle = self, False
+            port.consumer = self
         if self.left:
             self.pump()
         else:
@@ -93,12 +94,21 @@ class Transfer:
             room = sink.room()
             self._busy = False
             if room < count:
-                self._stall()
+                self._stall(room)
                 return max(room, 0)
         return count
 
-    def _stall(self) -> None:
+    def is_inert(self, count: int) -> bool:
+        if self._busy or count >= self.left or len(self.sources) > 1 or self.plan.stops_at_control:
+            return False
+        self._busy = True
+        inert = self.sink is None or self.sink.is_inert(count)
+        self._busy = False
+        return inert
+
+    def _stall(self, room: int) -> None:
         self.stalled = True
+        self._ahead = room
         if type(self.sink) is OutputQueue:
             self.sink.stalled = True
 
@@ -117,9 +127,9 @@ class Transfer:
                 if count and sink is not None:
                     room = sink.room()
                     if room < count:
-                        self._stall()
                         # A plain send that cannot end yet waits whole, unless a part would set off work.
-                        waits_whole = not sources and type(sink) is OutputQueue and sink.target.idle
+                        waits_whole = not sources and not plan.marks_control and sink.is_inert(room)
+                        self._stall(room if waits_whole else 0)
                         count = 0 if waits_whole else room
                 if count <= 0 or (plan.stops_at_control and self._meets_control()):
                     break
@@ -161,9 +171,10 @@ class Transfer:
         if at_once is None:
             count = self._piece(count)
         first = core.events.now
-        if not self.sources and type(sink) is OutputQueue:
-            # On the wafer, a send that had to wait would have filled the buffers ahead of it meanwhile.
-            first -= sink.capacity + sink.target.capacity + sink.target.delay
+        if self._ahead:
+            # On the wafer, an operation that had to wait would have filled the buffers ahead of it meanwhile.
+            first -= self._ahead + (sink.target.delay if type(sink) is OutputQueue else 0)
+            self._ahead = 0
         if first < self.time:
             first = self.time
         last = first
@@ -191,7 +202,7 @@ class Transfer:
         if type(target) is Access and self.plan.in_order:
             step = independent_length(target)
             return min(count, step - self._done % step)
-        return 1 if type(target) is FabricOut and target.control else min(count, _MAX_STEP)
+        return 1 if self.plan.marks_control else min(count, _MAX_STEP)
 
     def _compute(self, count: int, arrived: list[Words]) -> tuple[Words, Commands]:
         """The general case: any operands, and any part of their elements."""
@@ -217,14 +228,14 @@ class Transfer:
             if result.itemsize == 2:
                 index = self._index if type(target) is FabricOut and target.indexed else 0
                 result = result.view(np.uint16).astype(np.uint32) | index << 16
-            if type(target) is FabricOut and target.control:
+            if plan.marks_control:
                 return result, decode_commands(int(result.view(np.uint32)[0]))
         return result, ()
 
     def _retire(self) -> None:
         """All elements have been handled. The core learns of it a little later, once it is free."""
         for port in self.sources:
-            port.consumer, port.idle = None, port.notify is None
+            port.consumer = None
         core = self.core
         time = self.time + core.timing.transfer_end
         core.events.at(time if time > core.clock else core.clock, self._finish)
@@ -258,7 +269,9 @@ class Transfer:
         sink = self.sink
         assert sink is not None
         towards = f" towards {sink.target.name}" if isinstance(sink, OutputQueue) else ""
-        return f"@{plan.site.name} waits for room in {sink.name}{towards}; it has sent {self._done} of {total}"
+        return (
+            f"@{plan.site.name} waits for room in {sink.name}{towards}; it has sent {self._done} of {total}"
+        )
 
 
 def _clash(resource: str, other: Transfer) -> Fault:

@@ -21,6 +21,7 @@ from f2wse.emulator.machine.faults import Fault, Hazards
 from f2wse.emulator.machine.image import Image
 from f2wse.emulator.machine.progress import Progress
 from f2wse.emulator.machine.services import Pe
+from f2wse.emulator.machine.timeline import WatchedPe
 
 MAX_PES = 200 * 200  # beyond this the emulator would exhaust the host's memory
 _BATCH = 2000  # events between two looks at the progress bar
@@ -45,7 +46,9 @@ def _without_collector() -> Iterator[None]:
 
 
 class Wafer:
-    def __init__(self, artifact: Artifact, seed: str | None, strict: bool) -> None:
+    def __init__(
+        self, artifact: Artifact, seed: str | None, strict: bool, watched: tuple[int, int] | None
+    ) -> None:
         if len(artifact.tiles) > MAX_PES:
             raise Fault(
                 f"{artifact.width} x {artifact.height} PEs are too many to emulate; the most is {MAX_PES}"
@@ -61,16 +64,11 @@ class Wafer:
                 Image(info, codes[source], timing, self.events.hazards)
                 for info, source in zip(artifact.programs, artifact.sources, strict=True)
             ]
-            self.pes = [
-                Pe(
-                    cell % artifact.width,
-                    cell // artifact.width,
-                    images[number - 1],
-                    self.fabric,
-                    CHIPS[artifact.arch],
-                )
-                for cell, number in enumerate(artifact.tiles)
-            ]
+            self.pes: list[Pe] = []
+            for cell, number in enumerate(artifact.tiles):
+                y, x = divmod(cell, artifact.width)
+                kind = WatchedPe if (x, y) == watched else Pe
+                self.pes.append(kind(x, y, images[number - 1], self.fabric, CHIPS[artifact.arch]))
         self.fabric.cores += self.pes
         self.is_streaming = any(info.host_inputs or info.host_outputs for info in artifact.programs)
         self.launches = 0
@@ -141,6 +139,7 @@ class Wafer:
 
     def statistics(self) -> dict[str, Any]:
         busiest = max(self.pes, key=lambda pe: pe.vector_ops + pe.scalar_ops)
+        watched = next((pe for pe in self.pes if isinstance(pe, WatchedPe)), None)
         return {
             "format": 1,
             "pes": [self.artifact.width, self.artifact.height],
@@ -148,5 +147,7 @@ class Wafer:
             "cycles": round(self.cycles),
             "element_ops": busiest.vector_ops + busiest.scalar_ops,
             "scalar_ops": busiest.scalar_ops,
+            "wavelets": max(pe.wavelets_sent for pe in self.pes),
             "launches": self.launches,
+            **({"timeline": watched.timeline()} if watched else {}),
         }

@@ -88,7 +88,11 @@ class SdkRuntime:
 
     def load(self) -> None:
         with self._call("load()", 0):
-            self._wafer = Wafer(self._artifact, environment.seed(), environment.is_strict())
+            try:
+                watched = environment.watched_pe()
+            except ValueError:
+                raise Fault(f"{environment.TIMELINE} must be the coordinates of a PE, such as 2,3") from None
+            self._wafer = Wafer(self._artifact, environment.seed(), environment.is_strict(), watched)
             self._commands = CommandQueue(self._wafer)
             self._stage = 1
 
