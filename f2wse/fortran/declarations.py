@@ -187,6 +187,8 @@ class Declarer:
             symbol.type, symbol.shape = type, symbol.shape or shape
             self._give(symbol, words)
             if type.base == "character":
+                if re.search(r"[(=]\s*\*", length[0] if length else text[: len(text) - len(rest)]):
+                    symbol.attributes.add("assumed length")
                 self.lengths[symbol] = self._length(length[0] if length else text[: len(text) - len(rest)])
             elif length:
                 symbol.type = Type(type.base, int(length[0])) if length[0].isdigit() else UNKNOWN

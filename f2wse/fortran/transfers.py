@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from f2wse.fortran.expressions import Resolver
 from f2wse.fortran.parse import Classified, Unreadable
 from f2wse.fortran.text import NAME, bracketed, outline, split
-from f2wse.fortran.tree import Designator, Expr, HostOnly, Namelist, Symbol, operands
+from f2wse.fortran.tree import Designator, Expr, HostOnly, Namelist, Opaque, Symbol, operands
 
 _RESULTS = ("iostat", "iomsg", "size", "newunit", "id")
 
@@ -39,7 +39,12 @@ class _Uses:
                 raise Unreadable
             self.counters.append(counter)
             self.items([first, *inner[control + 1 :]], written=False)
+            # Inside its loop the counter does not have the value from before the statement.
+            outer = self.resolver
+            bound = {**outer.bound, counter.name: Opaque(counter.name, (), counter.type)}
+            self.resolver = Resolver(outer.scope, outer.shared, bound)
             self.items(inner[:control], written)
+            self.resolver = outer
 
 
 def _keyword(text: str) -> str | None:

@@ -36,3 +36,5 @@ class Offload:
     notes: tuple[Diagnostic, ...]
     files: tuple[HostFile, ...]  # in an order in which they compile
     has_main: bool
+    shared: bytes = b"module f2wse_shared\nend module f2wse_shared\n"  # modules that the spliced code uses
+    skipped: tuple[Diagnostic, ...] = ()  # loops that there is no reason to offload

@@ -1,0 +1,135 @@
+"""Inquiries, reductions and shifts in plain form."""
+
+from dataclasses import replace
+
+from f2wse.analysis.linear import minus, plus
+from f2wse.analysis.plain import Declined, Span, Status, View, load
+from f2wse.analysis.storages import ONE
+from f2wse.analysis.values import Evaluator, Position, Positions, Value, chosen, elementwise, scalar_value
+from f2wse.fortran import intrinsics
+from f2wse.fortran.operations import FALSE, TRUE, apply, both, constant, convert, integer
+from f2wse.fortran.tree import INTEGER, LOGICAL, Designator, Expr, Intrinsic, Literal
+
+_REDUCTIONS = {"sum": "add", "maxval": "max", "minval": "min", "any": "or", "all": "and", "count": "add"}
+
+
+def evaluate(builder: Evaluator, call: Intrinsic) -> Value:
+    first = call.args[0]
+    assert first
+    if call.name in ("present", "allocated", "associated"):
+        return scalar_value(_status(builder, call.name, first))
+    if call.name in ("size", "shape", "lbound", "ubound"):
+        return _extent(builder, call, first)
+    array = builder.value(first)
+    if call.name in _REDUCTIONS:
+        return _reduction(builder, call, array)
+    if call.name == "spread":
+        dim, copies = _dim(builder, call.args[1], len(array.spans) + 1), call.args[2]
+        assert copies
+        spans = (*array.spans[:dim], Span(ONE, builder.integer(copies), ONE), *array.spans[dim:])
+        return Value(array.type, spans, lambda at: array.at(at[:dim] + at[dim + 1 :]))
+    return _shift(builder, call, array)
+
+
+def _dim(builder: Evaluator, dim: Expr | None, rank: int) -> int:
+    number = constant(builder.scalar(dim)) if dim else 1
+    if number is None or not 1 <= number <= rank:
+        raise Declined("unsupported", "the DIM argument is not a constant")
+    return number - 1
+
+
+def _status(builder: Evaluator, inquiry: str, variable: Expr) -> Expr:
+    if not isinstance(variable, Designator) or any(part.subscripts for part in variable.parts):
+        raise Declined("unsupported", f"the device cannot evaluate this {inquiry.upper()}")
+    owner = next((frame for frame in builder.frame.chain() if variable.root in frame.bindings), None)
+    if owner and len(variable.parts) == 1:
+        binding = owner.bindings[variable.root]
+        if binding is None:
+            return FALSE
+        path = binding.storage.path if isinstance(binding, View) else binding.stands_for
+        if inquiry == "present" and not any(s.has("optional", "allocatable", "pointer") for s in path):
+            return TRUE
+    storage = builder.view(variable).storage
+    if storage.role != "host" and not storage.tag:
+        return TRUE
+    if builder.storages.effects.may_reshape(storage.path) or builder.storages.effects.may_lend(storage.path):
+        raise Declined("allocation", f"{storage.name} may be allocated or pointed elsewhere inside the loop")
+    if owner and inquiry == "present" and not storage.path[-1].has("optional"):
+        return TRUE  # the host checks that it is allocated before it is used
+    return Status(LOGICAL, storage, inquiry)
+
+
+def _extent(builder: Evaluator, call: Intrinsic, array: Expr) -> Value:
+    if isinstance(array, Designator):
+        view = builder.view(array)
+        spans, lows = view.spans, view.lows
+    else:
+        spans = builder.value(array).spans
+        lows = (ONE,) * len(spans)
+    counts = [builder.facts.larger(span.count, integer(0), builder.origin) for span in spans]
+    highs = [plus(plus(low, number), -1) for low, number in zip(lows, counts, strict=True)]
+    items = [convert(item, call.type) for item in {"lbound": lows, "ubound": highs}.get(call.name, counts)]
+    if call.name != "shape" and call.args[1]:
+        return scalar_value(items[_dim(builder, call.args[1], len(spans))])
+    if call.name == "size":
+        total = items[0]
+        for item in items[1:]:
+            total = apply("mul", total, item)
+        return scalar_value(total)
+    return Value(call.type, (Span(ONE, integer(len(items)), ONE),), lambda at: chosen(at[0].number, items))
+
+
+def _reduction(builder: Evaluator, call: Intrinsic, array: Value) -> Value:
+    operator = _REDUCTIONS[call.name]
+    if not (call.type.is_number or call.type.base == "logical"):
+        raise Declined("type", f"the device cannot take the {call.name.upper()} of {call.type.base} values")
+    mask = builder.value(call.args[2]) if call.args[2:] and call.args[2] else scalar_value(TRUE)
+    if call.name == "count":
+        array = elementwise(lambda x: apply("select", x, ONE, integer(0)), INTEGER, [array])
+    start: Expr = Literal(operator == "and", call.type) if operator in ("and", "or") else integer(0)
+    if operator in ("max", "min"):
+        huge = intrinsics.call("huge", [(None, Literal(0, call.type))])
+        start = apply("neg", huge) if operator == "max" else huge
+    dims = [_dim(builder, call.args[1], len(array.spans))] if call.args[1] else list(range(len(array.spans)))
+
+    def element(outer: Positions) -> Expr:
+        total = load(builder.temporary(call.name, call.type))
+        builder.store(total, convert(start, call.type))
+        builder.known.pop(total.storage, None)
+
+        def fold(inner: Positions, _: object) -> None:
+            at = outer[: dims[0]] + inner + outer[dims[0] :]
+            builder.branch(mask.at(at), lambda: builder.store(total, apply(operator, total, array.at(at))))
+
+        builder.over([array.spans[dim] for dim in dims], fold, f"{call.name} {len(array.spans)} {dims}")
+        return total
+
+    spans = tuple(span for dim, span in enumerate(array.spans) if dim not in dims)
+    return Value(call.type, spans, element) if spans else scalar_value(element(()))
+
+
+def _shift(builder: Evaluator, call: Intrinsic, array: Value) -> Value:
+    assert call.args[1]
+    if call.args[1].rank:
+        raise Declined("unsupported", f"the shift of this {call.name.upper()} is an array")
+    shift, dim = builder.integer(call.args[1]), _dim(builder, call.args[-1], len(array.spans))
+    length = array.spans[dim].count
+    edge = scalar_value(FALSE if call.type.base == "logical" else convert(integer(0), call.type))
+    if call.name == "eoshift" and call.args[2]:
+        edge = builder.value(call.args[2])
+
+    def element(at: Positions) -> Expr:
+        moved = plus(at[dim].number, shift)
+
+        def item(number: Expr) -> Expr:
+            return array.at((*at[:dim], Position(number), *at[dim + 1 :]))
+
+        if call.name == "cshift":
+            return item(apply("modulo", moved, length))
+        result = load(builder.temporary("shifted", call.type))
+        inside = both(apply("ge", moved, integer(0)), apply("gt", minus(length, moved), integer(0)))
+        builder.store(result, edge.at(at[:dim] + at[dim + 1 :]))
+        builder.branch(inside, lambda: builder.store(result, item(moved)))
+        return result
+
+    return replace(array, element=element)

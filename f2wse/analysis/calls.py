@@ -1,0 +1,232 @@
+"""Inlining: binds dummies to their arguments, and gives locals their storage."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+
+from f2wse.analysis import array_intrinsics
+from f2wse.analysis.effects import Effects
+from f2wse.analysis.linear import count, difference, minus, plus
+from f2wse.analysis.plain import Declined, Frame, Span, View, load
+from f2wse.analysis.storages import ONE, check_symbol, tag_for, whole_view
+from f2wse.analysis.values import Evaluator, Positions, Value, elementwise, scalar_value
+from f2wse.fortran import tree
+from f2wse.fortran.operations import FALSE, convert, integer
+from f2wse.fortran.tree import Designator, Expr, Invocation, Scope, Symbol
+
+DEEPEST_CALL = 30
+
+Actual = View | Value | Declined | None
+
+
+class Inliner(Evaluator):
+    @abstractmethod
+    def procedure_body(self, procedure: Scope) -> None: ...
+
+    def intrinsic(self, call: tree.Intrinsic) -> Value:
+        return array_intrinsics.evaluate(self, call)
+
+    def function(self, call: Invocation) -> Value:
+        procedure = self._inlinable(call)
+        actuals = self._actuals(call)
+        if "elemental" in procedure.attributes and call.rank:
+            values = [self._as_value(actual) for actual in actuals if actual]
+
+            def combine(*items: Expr) -> Expr:
+                remaining = iter(items)
+                return self._result(procedure, [a and scalar_value(next(remaining)) for a in actuals]).at(())
+
+            return elementwise(combine, call.type, values)
+        return self._result(procedure, actuals)
+
+    def _result(self, procedure: Scope, actuals: Sequence[Actual]) -> Value:
+        assert procedure.result
+        caller = self.frame
+        self.frame = self._inline(procedure, actuals, None)
+        try:
+            return self.value_of(self.named(procedure.result))
+        finally:
+            self.frame = caller
+
+    def subroutine(self, statement: tree.Call) -> None:
+        procedure = self._inlinable(statement.invocation)
+        actuals = self._actuals(statement.invocation)
+        shaped = [a for a in actuals if isinstance(a, View | Value) and a.spans]
+        if "elemental" not in procedure.attributes or not shaped:
+            self._inline(procedure, actuals, statement)
+            return
+
+        def at(actual: Actual, positions: Positions) -> Actual:
+            if isinstance(actual, View) and actual.spans:
+                return View(actual.storage, self.element(actual, positions).subscripts, ())
+            return scalar_value(actual.at(positions)) if isinstance(actual, Value) else actual
+
+        def body(positions: Positions, _: object) -> None:
+            self._inline(procedure, [at(actual, positions) for actual in actuals], None)
+
+        self.over(shaped[0].spans, body, "call")
+
+    def _inlinable(self, call: Invocation) -> Scope:
+        procedure = call.procedure
+        if procedure is None:
+            what = f"the intrinsic {call.name} runs only on the host" if call.is_intrinsic else ""
+            raise Declined("call", what or f"the source of {call.name or 'what it calls'} is not given, or cannot be told")
+        frames = list(self.frame.chain())
+        if any(frame.unit is procedure for frame in frames) or len(frames) > DEEPEST_CALL:
+            raise Declined("call", f"{procedure.name} is recursive")
+        if "entry" in procedure.attributes:
+            raise Declined("call", f"{procedure.name} has an ENTRY statement")
+        return procedure
+
+    def _actuals(self, call: Invocation) -> list[Actual]:
+        assert call.procedure
+        actuals: list[Actual] = []
+        for name, arg in zip(call.procedure.dummies, call.args, strict=True):
+            dummy = call.procedure.names.get(name)
+            try:
+                actuals.append(arg and self._actual(arg, dummy if isinstance(dummy, Symbol) else None))
+            except Declined as problem:
+                # It matters only if the device needs that dummy, or if evaluating it does something.
+                if problem.loops or (arg and any(isinstance(e, Invocation) for e in tree.subexpressions(arg))):
+                    raise
+                if isinstance(arg, Designator):
+                    reading = Effects(reads=frozenset([self.context.effects.path(arg)]))
+                    (problem.stands_for,) = self.storages.translate(reading, self.frame).reads
+                actuals.append(problem)
+        return actuals
+
+    def _actual(self, arg: Expr, dummy: Symbol | None) -> Actual:
+        if not isinstance(arg, Designator):
+            return self.value(arg)
+        if any(arg.root in frame.bindings and frame.bindings[arg.root] is None for frame in self.frame.chain()):
+            if dummy and dummy.has("optional"):
+                return None
+        if dummy and dummy.has("pointer") and arg.last.has("pointer"):
+            return self.pointer(arg)
+        return self.held(self.view(arg), arg.last.name)
+
+    def pointer(self, designator: Designator) -> View:
+        """The pointer itself, not its target."""
+        *outer, last = designator.parts
+        if not outer:
+            return self.named(last.symbol)
+        owner = self.view(Designator(tuple(outer), outer[-1].symbol.type, 0))
+        return self.storages.component(owner, last.symbol, self.scalar)
+
+    def _as_value(self, actual: View | Value | Declined) -> Value:
+        if isinstance(actual, Declined):
+            raise actual
+        return self.value_of(actual) if isinstance(actual, View) else actual
+
+    def _inline(self, procedure: Scope, actuals: Sequence[Actual], statement: tree.Call | None) -> Frame:
+        caller, frame = self.frame, Frame(procedure, self.frame, statement, {procedure})
+        pairs = [(procedure.names.get(n), a) for n, a in zip(procedure.dummies, actuals, strict=True)]
+        dummies = {dummy: actual for dummy, actual in pairs if isinstance(dummy, Symbol)}
+        for dummy, actual in dummies.items():
+            if isinstance(actual, Value) or (isinstance(actual, View) and dummy.has("value")):
+                dummies[dummy] = self._copy(dummy, self._as_value(actual), frame)
+        self.frame = frame
+        try:
+            # Scalars and assumed shapes first, since the bounds of the others may use them.
+            for dummy in sorted(dummies, key=lambda d: (bool(d.shape), any(e.high for e in d.shape))):
+                frame.bindings[dummy] = self._binding(dummy, dummies[dummy])
+            self.declare(procedure)
+            self.procedure_body(procedure)
+        finally:
+            self.frame = caller
+        return frame
+
+    def _copy(self, dummy: Symbol, value: Value, frame: Frame) -> View:
+        if value.spans:
+            view = self.materialise(value, dummy.name)
+        else:
+            view = whole_view(self.temporary(dummy.name, value.type))
+            self.store(load(view.storage), value.at(()))
+        view.storage.path, view.storage.owner = (dummy,), frame
+        return view
+
+    def _binding(self, dummy: Symbol, actual: Actual) -> View | Declined | None:
+        if not isinstance(actual, View):
+            assert not isinstance(actual, Value)
+            return actual
+        if dummy.has("intent(out)") and (dummy.has("allocatable", "pointer") or _resets(dummy.type)):
+            raise Declined("allocation", f"INTENT(OUT) resets {dummy.name} at each call")
+        try:
+            check_symbol(dummy)
+            if dummy.type != actual.storage.type and not (dummy.has("class") and actual.storage.type.derived):
+                reason = f"the dummy {dummy.name} is {dummy.type}, and its argument {actual.storage.type}"
+                raise Declined("type", reason)
+            if dummy.type.base == "character" and not dummy.has("assumed length"):
+                raise Declined("type", f"the string {dummy.name} may be shorter than its argument")
+            if dummy.has("allocatable", "pointer") or not (dummy.shape or actual.spans):
+                return actual
+            return self._reshaped(dummy, actual)
+        except Declined as problem:
+            problem.stands_for = actual.storage.path
+            return problem
+
+    def _reshaped(self, dummy: Symbol, actual: View) -> View:
+        lows = tuple(self._bound(extent.low or ONE, dummy) for extent in dummy.shape)
+        explicit = any(extent.high or extent.assumed_size for extent in dummy.shape)
+        mismatch = f"the dummy {dummy.name} has another shape than its argument {actual.storage.name}"
+        items = list(actual.items)
+        skipped = len(items) - actual.storage.rank  # a pointer's tag
+        if explicit and not actual.spans and len(dummy.shape) <= actual.storage.rank:
+            # `call f(a(1, 1, k))` passes the elements from there on.
+            for dim, (low, high) in enumerate(actual.storage.bounds[: len(dummy.shape)]):
+                start = items[skipped + dim]
+                assert not isinstance(start, Span)
+                if dim < len(dummy.shape) - 1:
+                    self.facts.require_equal(start, low, mismatch, self.origin)
+                items[skipped + dim] = Span(start, count(start, high, ONE), ONE)
+        dims = [position for position, item in enumerate(items) if isinstance(item, Span)]
+        if len(dims) != len(dummy.shape):
+            raise Declined("shape", mismatch)
+        for dim, (position, extent) in enumerate(zip(dims, dummy.shape, strict=True)):
+            span = items[position]
+            assert isinstance(span, Span)
+            if extent.high:
+                length = plus(minus(self._bound(extent.high, dummy), lows[dim]), 1)
+                if dim < len(dims) - 1:
+                    self.facts.require_equal(length, span.count, mismatch, self.origin)
+                elif (difference(length, span.count) or 0) > 0:
+                    raise Declined("shape", mismatch)
+                items[position] = Span(span.first, length, span.step)
+        return View(actual.storage, tuple(items), lows)
+
+    def _bound(self, bound: Expr, symbol: Symbol) -> Expr:
+        return self.capture(self.integer(bound), f"{symbol.name}_bound")
+
+    def declare(self, scope: Scope) -> None:
+        """Gives storage to the variables of a procedure or BLOCK that is being entered."""
+        for symbol in [*scope.symbols(), *filter(None, [scope.result])]:
+            if symbol.is_static or symbol.has("dummy", "parameter", "external", "intrinsic", "associate"):
+                continue
+            if symbol.type.derived and symbol.type.derived.has_final:
+                raise Declined("call", f"{symbol.name} has a FINAL procedure")
+            try:
+                self.frame.bindings[symbol] = self._declared(symbol)
+            except Declined as problem:
+                self.frame.bindings[symbol] = problem
+
+    def _declared(self, symbol: Symbol) -> View | None:
+        if symbol.has("allocatable"):
+            return None
+        if symbol.has("pointer"):
+            if not symbol.shape:
+                raise Declined("alias", f"{symbol.name} is a local pointer to a scalar or record")
+            storage = self.local(symbol, ())
+            storage.bounds = self.storages.unknown_bounds(storage, len(symbol.shape))
+            storage.tag = tag_for(storage)
+            return whole_view(storage)
+        bounds = [(self._bound(e.low or ONE, symbol), self._bound(e.high or ONE, symbol)) for e in symbol.shape]
+        storage = self.local(symbol, tuple(bounds))
+        if not bounds and symbol.type.base in ("integer", "real", "logical"):
+            # It starts undefined. Any value will do, and shows that nothing carries over from the last call.
+            self.store(load(storage), convert(FALSE if symbol.type.base == "logical" else integer(0), symbol.type))
+            self.known.pop(storage, None)
+        return whole_view(storage)
+
+
+def _resets(type: tree.Type) -> bool:
+    components = type.derived.components.values() if type.derived else ()
+    return any(c.value or c.has("allocatable", "pointer") or _resets(c.type) for c in components)

@@ -1,0 +1,101 @@
+"""Facts about sizes that cannot be proved, but are likely and can be checked when the region starts."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from f2wse.analysis.guesses import Guess, Guesses, combined
+from f2wse.analysis.linear import Linear, linear
+from f2wse.analysis.plain import Bound, Declined, Load, Origin, Status, is_fixed
+from f2wse.fortran.operations import FALSE, TRUE, apply, constant, integer
+from f2wse.fortran.tree import Expr, Literal, Operation
+
+
+@dataclass(frozen=True, slots=True)
+class Fact:
+    condition: Expr
+    reason: str  # what is wrong if it does not hold
+    origin: Origin
+
+
+class Facts:
+    def __init__(self, guesses: Guesses, grown: Guesses) -> None:
+        self.guesses = guesses
+        self.grown = grown  # the same with far larger nominal extents
+        self.needed: dict[object, Fact] = {}
+        self._floors: dict[object, int] = {}
+        self._allowed = True
+
+    def guess(self, expr: Expr, guesses: Guesses | None = None) -> Guess | None:
+        guesses = guesses or self.guesses
+        match expr:
+            case Literal():
+                return Guess(expr, known=True)
+            case Operation():
+                return combined(expr.name, [self.guess(arg, guesses) for arg in expr.args], expr.type)
+            case Load(storage=storage, subscripts=()) if storage.path and not storage.is_slice:
+                return guesses.value(storage.path[-1])
+            case Load(storage=storage, subscripts=()):
+                return guesses.nominal(storage.name, storage.type)
+            case Bound(storage=storage):
+                return guesses.bounds(storage.path[-1])[expr.dim][expr.upper]
+            case Status():
+                return Guess(TRUE, known=False)
+        return None
+
+    def likely(self, expr: Expr) -> int | None:
+        guess = self.guess(expr)
+        return constant(guess.value) if guess else None
+
+    def known(self, expr: Expr) -> int | None:
+        """The value that the source gives to a fixed expression. `require` it before relying on it."""
+        guess = self.guess(expr) if is_fixed(expr) else None
+        return constant(guess.value) if guess and guess.known else None
+
+    def require(self, condition: Expr, reason: str, origin: Origin, code: str = "shape") -> None:
+        if condition == FALSE or not is_fixed(condition):
+            raise Declined(code, reason, origin)
+        if condition != TRUE:
+            self.needed.setdefault(condition, Fact(condition, reason, origin))
+
+    def require_equal(self, a: Expr, b: Expr, reason: str, origin: Origin) -> None:
+        gap = linear(a) - linear(b)
+        self.require(apply("eq", a, b) if gap.terms else Literal(not gap.constant, TRUE.type), reason, origin)
+
+    def is_likely(self, amount: Linear) -> bool:
+        """Whether the amount is probably not negative, at any size that the program may be run with."""
+        if not amount.terms:
+            return amount.constant >= 0
+        if not is_fixed(amount.expr):
+            return False
+        guesses = (self.guess(amount.expr, guesses) for guesses in (self.guesses, self.grown))
+        return all(guess and int(guess.value.value) >= 0 for guess in guesses)
+
+    def assume(self, amount: Linear, origin: Origin, reason: str = "") -> bool:
+        """Whether the amount may be taken not to be negative. If so, the region will check it."""
+        if not amount.terms or not self._allowed:
+            return not amount.terms and amount.constant >= 0
+        if not self.is_likely(amount):
+            return False
+        key = frozenset(amount.terms.items())
+        if key not in self._floors or self._floors[key] < -amount.constant:
+            self._floors[key] = -amount.constant
+            condition = apply("ge", Linear(amount.terms).expr, integer(-amount.constant))
+            self.needed[key] = Fact(condition, reason or "the grid is too small for the order of these loops", origin)
+        return True
+
+    @contextmanager
+    def proved_only(self) -> Iterator[None]:
+        self._allowed = False
+        try:
+            yield
+        finally:
+            self._allowed = True
+
+    def larger(self, a: Expr, b: Expr, origin: Origin) -> Expr:
+        gap = linear(a) - linear(b)
+        return a if self.assume(gap, origin) else b if self.assume(gap * -1, origin) else apply("max", a, b)
+
+    def smaller(self, a: Expr, b: Expr, origin: Origin) -> Expr:
+        gap = linear(a) - linear(b)
+        return b if self.assume(gap, origin) else a if self.assume(gap * -1, origin) else apply("min", a, b)

@@ -1,0 +1,232 @@
+"""The values that variables and array bounds probably have when a region starts.
+
+Nothing here has to be right. A guess picks the sizes of the first translation, and which facts are
+worth a check at run time.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from f2wse.analysis.effects import EffectTable
+from f2wse.fortran import tree
+from f2wse.fortran.operations import apply, constant, convert, integer, literal, make
+from f2wse.fortran.tree import Designator, Expr, Intrinsic, Literal, Operation, Symbol, Triplet
+
+NOMINAL_EXTENT = 16
+NOMINAL_HALO = 2
+NOMINAL_REAL = 0.125
+
+Bounds = tuple[tuple[Expr, Expr], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Guess:
+    value: Literal
+    known: bool  # it follows from the source or from --set
+
+
+class Definitions:
+    """Every place where a variable gets a value or a shape, whatever the order in which they run."""
+
+    def __init__(self, effects: EffectTable) -> None:
+        self.effects = effects
+        self.values: dict[Symbol, list[Expr | None]] = {}  # None: it is read from outside
+        self.shapes: dict[Symbol, list[Bounds | Expr]] = {}  # an expression: the shape of that array
+        self.smallness: Counter[str] = Counter()  # above zero for names that act as lower bounds or halos
+        for unit in effects.program.units:
+            for symbol in unit.symbols():
+                for extent in symbol.shape:
+                    self._vote(extent.low, extent.high)
+            for statement in tree.walk(unit.body):
+                self._statement(statement)
+
+    def key(self, designator: Designator) -> Symbol:
+        return self.effects.path(designator)[-1]
+
+    def _statement(self, statement: tree.Statement) -> None:
+        match statement:
+            case tree.Assignment(target=target, value=value) if not target.parts[-1].subscripts:
+                if not target.rank:
+                    self.values.setdefault(self.key(target), []).append(value)
+                elif value.rank and target.last.has("allocatable"):
+                    self.shapes.setdefault(self.key(target), []).append(value)
+            case tree.PointerAssignment(target=target, value=Designator() as value):
+                self.shapes.setdefault(self.key(target), []).append(value)
+            case tree.Allocate(items=items, source=source):
+                for item in items:
+                    ends = [s for s in item.parts[-1].subscripts or () if isinstance(s, Triplet)]
+                    bounds = tuple((s.low, s.high) for s in ends if s.low and s.high)
+                    for low, high in bounds:
+                        self._vote(low, high)
+                    if shape := bounds or source:
+                        self.shapes.setdefault(self.key(item), []).insert(0, shape)
+            case tree.HostOnly(writes=writes):
+                for target in writes:
+                    self.values.setdefault(self.key(target), []).append(None)
+            case tree.Do(counter=counter):
+                self.values.setdefault(counter.symbol, []).extend([counter.first, counter.last])
+                upwards = (constant(counter.step) or 1) > 0
+                self._vote(*((counter.first, counter.last) if upwards else (counter.last, counter.first)))
+        for call in tree.invocations(statement):
+            self._call(call)
+
+    def _call(self, call: tree.Invocation) -> None:
+        if call.procedure is None:
+            if call.name == "move_alloc" and isinstance(call.args[1], Designator) and call.args[0]:
+                self.shapes.setdefault(self.key(call.args[1]), []).append(call.args[0])
+            return
+        summary = self.effects.summary(call.procedure)
+        for name, actual in zip(call.procedure.dummies, call.args, strict=True):
+            dummy = call.procedure.names.get(name)
+            if actual and isinstance(dummy, Symbol):
+                if not dummy.has("intent(out)"):
+                    if dummy.shape:
+                        self.shapes.setdefault(dummy, []).append(actual)
+                    else:
+                        self.values.setdefault(dummy, []).append(actual)
+                if isinstance(actual, Designator):
+                    if dummy.shape and (dummy,) in summary.reshapes:
+                        self.shapes.setdefault(self.key(actual), []).append(tree.whole(dummy))
+                    elif not dummy.shape and (dummy,) in summary.writes:
+                        self.values.setdefault(self.key(actual), []).append(tree.whole(dummy))
+
+    def _vote(self, low: Expr | None, high: Expr | None) -> None:
+        lows, highs = dict(_signs(low, 1)), dict(_signs(high, 1))
+        for name in {*lows, *highs}:
+            negative = -1 in (lows.get(name), highs.get(name))
+            self.smallness[name] += 100 if negative else (name in lows) - (name in highs)
+
+
+def _signs(expr: Expr | None, sign: int) -> Iterator[tuple[str, int]]:
+    match expr:
+        case Designator():
+            yield expr.last.name, sign
+        case Operation("add" | "sub" | "neg" as name, args):
+            for position, arg in enumerate(args):
+                yield from _signs(arg, -sign if name != "add" and position == len(args) - 1 else sign)
+
+
+class Guesses:
+    def __init__(self, definitions: Definitions, given: Mapping[str, int], scale: int = 1) -> None:
+        self.definitions = definitions
+        self.given = given
+        self.extent = NOMINAL_EXTENT * scale
+        self._values: dict[Symbol, Guess | None] = {}
+        self._shapes: dict[Symbol, list[tuple[Guess, Guess]] | None] = {}
+
+    def value(self, symbol: Symbol) -> Guess:
+        return self._symbol(symbol) or self.nominal(symbol.name, symbol.type)
+
+    def nominal(self, name: str, type: tree.Type) -> Guess:
+        small = self.definitions.smallness[name] > 0
+        values = {"integer": NOMINAL_HALO if small else self.extent, "real": NOMINAL_REAL}
+        return Guess(Literal(values.get(type.base, False), type), known=False)
+
+    def _symbol(self, symbol: Symbol) -> Guess | None:
+        """None while the symbol's own definitions are being evaluated."""
+        if symbol.name in self.given and symbol.type.base == "integer":
+            return Guess(Literal(self.given[symbol.name], symbol.type), known=True)
+        if symbol in self._values:
+            return self._values[symbol]
+        self._values[symbol] = None
+        definitions = self.definitions.values.get(symbol) or [symbol.value]
+        found = [] if None in definitions else [self.of(d) for d in definitions if d]
+        usable = [guess for guess in found if guess and guess.value.type.is_number == symbol.type.is_number]
+        result = self.nominal(symbol.name, symbol.type)
+        if usable:
+            best = next((guess for guess in usable if guess.value.value), usable[0])  # zero is a placeholder
+            value = convert(best.value, symbol.type) if symbol.type.is_number else best.value
+            if isinstance(value, Literal):
+                result = Guess(value, all(guess == best for guess in found) and best.known)
+        self._values[symbol] = result
+        return result
+
+    def of(self, expr: Expr) -> Guess | None:
+        match expr:
+            case Literal():
+                return Guess(expr, known=True)
+            case Designator(rank=0) if not expr.parts[-1].subscripts:
+                return self._symbol(self.definitions.key(expr))
+            case Operation("copy", (inner,)):
+                return self.of(inner)
+            case Operation(name, args, type):
+                return combined(name, [self.of(arg) for arg in args], type)
+            case Intrinsic("size" | "lbound" | "ubound" as name, (array, dim, _), rank=0) if array:
+                shape = self._shape_of(array) or []
+                chosen = shape[(constant(dim) or 1) - 1 :][:1] if dim else shape
+                if name != "size":
+                    return chosen[0][name == "ubound"] if chosen else None
+                total: Guess | None = Guess(integer(1), known=True) if chosen else None
+                for low, high in chosen:
+                    total = combined("mul", [total, _count(low, high)], tree.INTEGER)
+                return total
+        return None
+
+    def bounds(self, symbol: Symbol) -> list[tuple[Guess, Guess]]:
+        # Wider than a nominal extent, so that loops which run up to one leave room for neighbours.
+        low, high = (Guess(integer(end), known=False) for end in (1, self.extent + 2 * NOMINAL_HALO))
+        return self._shape(symbol) or [(low, high)] * len(symbol.shape)
+
+    def _shape(self, symbol: Symbol) -> list[tuple[Guess, Guess]] | None:
+        if symbol in self._shapes:
+            return self._shapes[symbol]
+        self._shapes[symbol] = None
+        sources = self.definitions.shapes.get(symbol, [])
+        found = [self._pairs(s) if isinstance(s, tuple) else self._shape_of(s) for s in sources]
+        usable = [shape for shape in found if shape and len(shape) == len(symbol.shape)]
+        if not usable and not any(extent.high for extent in symbol.shape):
+            del self._shapes[symbol]  # perhaps only because it is asked for on the way to another
+            if symbol.has("allocatable", "pointer"):
+                return None
+        result = []
+        for dim, extent in enumerate(symbol.shape):
+            agreed = all(shape[dim] == usable[0][dim] for shape in usable)
+            wide = Guess(integer(self.extent + 2 * NOMINAL_HALO), known=False)
+            low, high = usable[0][dim] if usable else (Guess(integer(1), known=False), wide)
+            if not agreed:
+                low = Guess(low.value, all(shape[dim][0] == low for shape in usable) and low.known)
+                high = Guess(high.value, known=False)
+            if not symbol.has("allocatable", "pointer"):
+                declared = (self.of(extent.low) if extent.low else None) or Guess(integer(1), not extent.low)
+                moved = combined("add", [high, combined("sub", [declared, low], tree.INTEGER)], tree.INTEGER)
+                low, high = declared, (self.of(extent.high) if extent.high else moved) or high
+            result.append((low, high))
+        self._shapes[symbol] = result
+        return result
+
+    def _pairs(self, bounds: Bounds) -> list[tuple[Guess, Guess]]:
+        nominal = Guess(integer(self.extent), known=False)
+        return [(self.of(low) or Guess(integer(1), known=False), self.of(high) or nominal) for low, high in bounds]
+
+    def _shape_of(self, array: Expr) -> list[tuple[Guess, Guess]] | None:
+        if not isinstance(array, Designator):
+            inner = (self._shape_of(operand) for operand in tree.operands(array) if operand.rank == array.rank)
+            return next((shape for shape in inner if shape), None)
+        shape = self._shape(self.definitions.key(array))
+        subscripts = array.parts[-1].subscripts
+        if not shape or not subscripts:
+            return shape
+        section = []
+        for (low, high), subscript in zip(shape, subscripts, strict=False):
+            if isinstance(subscript, Triplet):
+                first = self.of(subscript.low) if subscript.low else low
+                last = self.of(subscript.high) if subscript.high else high
+                section.append((Guess(integer(1), known=True), _count(first, last) or high))
+        return section
+
+
+def combined(name: str, args: list[Guess | None], type: tree.Type) -> Guess | None:
+    present = [arg for arg in args if arg]
+    if len(present) < len(args):
+        return None
+    value = make(name, tuple(arg.value for arg in present), type)
+    return Guess(value, all(arg.known for arg in present)) if isinstance(value, Literal) else None
+
+
+def _count(low: Guess | None, high: Guess | None) -> Guess | None:
+    if not low or not high:
+        return None
+    value = apply("add", apply("sub", high.value, low.value), integer(1))
+    count = literal(max(constant(value) or 0, 0), tree.INTEGER)
+    return count and Guess(count, low.known and high.known)
