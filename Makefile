@@ -33,6 +33,7 @@ setup: .venv/installed
 	@$(PYTHON) -c 'import sys; sys.exit("f2wse needs Python 3.11 or later: set PYTHON" if sys.version_info < (3, 11) else 0)'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	$(BIN)/python -m compileall -q f2wse
 	touch $@
 
 .venv/bench-installed: .venv/installed

@@ -154,8 +154,9 @@ def fortran_files(folder: Path) -> list[Path]:
 
 
 def samples() -> list[Path]:
-    """Each is a file, or a folder of files."""
-    return fortran_files(SAMPLES) + sorted(path for path in SAMPLES.iterdir() if path.is_dir())
+    """Each is a whole program: a file, or a folder of files."""
+    folders = (path for path in SAMPLES.iterdir() if path.is_dir() and path.name != "psyclone")
+    return fortran_files(SAMPLES) + sorted(folders)
 
 
 def check_case(case: Path, folder: Path, *options: str, **env: str) -> Run:

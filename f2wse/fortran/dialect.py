@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 FIXED_SUFFIXES = (".f", ".for", ".ftn", ".fpp", ".f77")
-FREE_SUFFIXES = (".f90", ".f95", ".f03", ".f08", ".f18")
+FREE_SUFFIXES = (".f90", ".f95", ".f03", ".f08")
 STANDARD_LENGTH = 72
 LONGEST_FIXED_LINE = 10_000
 
@@ -38,6 +38,17 @@ class Dialect:
         if self.fixed_line_length != STANDARD_LENGTH:
             flags.append(f"-ffixed-line-length-{self.fixed_line_length or 'none'}")
         return [*flags, "-cpp"] if self.cpp else flags
+
+    def language(self, path: Path) -> list[str]:
+        """Further flags for a file whose suffix compilers do not know."""
+        suffix = path.suffix
+        if suffix.lower() in {*FIXED_SUFFIXES, *FREE_SUFFIXES} - {".f77"} and suffix in (
+            suffix.lower(),
+            suffix.upper(),
+        ):
+            return []
+        form = "-ffixed-form" if self.is_fixed(path) else "-ffree-form"
+        return [form, "-x", "f95-cpp-input" if self.is_preprocessed(path) else "f95"]
 
 
 BY_SUFFIX = Dialect()

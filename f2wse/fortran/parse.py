@@ -6,20 +6,16 @@ mis-nests loops that share a label, and gives up on a file for one statement tha
 
 import re
 from dataclasses import dataclass
-from functools import cache, lru_cache
 from typing import Any
 
-from fparser.two import Fortran2003, Fortran2008
-from fparser.two.parser import ParserFactory
-from fparser.two.utils import Base, FparserException
-
+from f2wse.fortran import grammar
+from f2wse.fortran.grammar import Unreadable, parse
 from f2wse.fortran.source import Line
-from f2wse.fortran.text import NAME, masked, nesting, outline
+from f2wse.fortran.text import NAME, outline
 
-Node = Any  # fparser has no type annotations
+__all__ = ["TYPE", "Classified", "Node", "Unreadable", "classify", "listed", "name_of", "parse", "rule_of"]
 
-LONGEST_STATEMENT = 20_000
-DEEPEST_BRACKETS = 40
+Node = Any  # a grammar.Node, or whatever else its items hold
 
 TYPE = r"(?:integer|real|logical|character|complex|double\s*precision|double\s*complex|byte|type|class)"
 _TYPE_SPEC = rf"{TYPE}\s*(?:\*\s*\d+|\*?\s*\(#*\))?"
@@ -70,13 +66,6 @@ _KINDS = {
 }
 _PATTERNS = [(kind, re.compile(pattern)) for kind, pattern in _KINDS.items()]
 _CONSTRUCT_NAME = re.compile(rf"({NAME})\s*:(?!:)\s*")
-_SIGNED_OPERAND = re.compile(
-    rf"(?<!\()[*/]\s*([-+]\s*(?:{NAME}|(?:\d+\.?\d*|\.\d+)(?:[ed][-+]?\d+)?(?:_\w+)?))(?![\w.]|\s*(?:[(%]|\*\*))"
-)
-
-
-class Unreadable(Exception):
-    """The statement is malformed, or beyond fparser."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,34 +92,8 @@ def classify(line: Line) -> Classified:
     return Classified(line, "unknown", name, "", text)
 
 
-@cache
-def _prepare() -> None:
-    """Only the symbol table can say whether `max(i, j)` is the intrinsic, so fparser must not guess."""
-    ParserFactory().create(std="f2008")
-    for choices in Base.subclasses.values():
-        choices[:] = [choice for choice in choices if choice.__name__ != "Intrinsic_Function_Reference"]
-
-
-@lru_cache(maxsize=4096)
-def parse(rule: str, text: str) -> Node:
-    """`rule` names one of fparser's classes. Raises Unreadable."""
-    _prepare()
-    if len(text) > LONGEST_STATEMENT or nesting(text) > DEEPEST_BRACKETS:
-        raise Unreadable
-    # gfortran takes `a*-b`, and fparser does not.
-    for found in reversed(list(_SIGNED_OPERAND.finditer(masked(text)))):
-        text = f"{text[: found.start(1)]}({text[found.start(1) : found.end(1)]}){text[found.end(1) :]}"
-    try:
-        node = (getattr(Fortran2008, rule, None) or getattr(Fortran2003, rule))(text.strip())
-    except (FparserException, RecursionError, AssertionError, LookupError, ValueError, TypeError) as problem:
-        raise Unreadable from problem
-    if node is None:
-        raise Unreadable
-    return node
-
-
 def rule_of(node: Node) -> str:
-    return type(node).__name__
+    return node.rule if isinstance(node, grammar.Node) else ""
 
 
 def listed(node: Node) -> list[Node]:

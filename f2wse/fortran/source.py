@@ -6,24 +6,43 @@ Bytes are decoded as Latin-1, which maps each to one character and back.
 
 import os
 import re
-import shlex
-import subprocess
+import stat
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
-from f2wse.diagnostics import Diagnostic, InputError
 from f2wse.fortran.dialect import BY_SUFFIX, Dialect
-from f2wse.fortran.text import split, without_blanks
+from f2wse.fortran.preprocess import compiler, complaints, error, preprocess
+from f2wse.fortran.text import masked, nesting, split, without_blanks
 
-FIXED_WIDTH = 72
+__all__ = [
+    "BOM",
+    "Directive",
+    "Line",
+    "SourceFile",
+    "compiler",
+    "complaints",
+    "error",
+    "flags",
+    "read_source",
+]
+
 BOM = b"\xef\xbb\xbf"
-MOST_BYTES = 20_000_000
-DEEPEST_INCLUDE = 20
 
-_MARKER = re.compile(r'# (\d+) "(.*)"')
-_INCLUDE = re.compile(r"""\s*include\s*(['"])(.*)\1\s*(!.*)?$""", re.I)
+# docs/commands.md lists these limits.
+MOST_BYTES = 20_000_000  # of a file together with all that it includes
+MOST_INCLUDES = 10_000
+DEEPEST_INCLUDE = 20
+LONGEST_STATEMENT = 1_000_000  # Fortran 2023's own limit
+MOST_OPERATORS = 10_000
+DEEPEST_BRACKETS = 200
+
+_MARKER = re.compile(r'# (\d{1,10}) "(.*)"')
+_INCLUDE = re.compile(r"""\s*include\s*(?:'([^']*)'|"([^"]*)")\s*(?:!|$)""", re.I)
 _DIRECTIVE = re.compile(r"(?:\s*!|[c*])\$(f2wse|omp|acc)\b&?(.*)", re.I)
+_CODE = re.compile(r"""(?:[^'"!]+|'[^']*'|"[^"]*")*+""")
+_OPERATOR = re.compile(r"[\w.)]\s{0,200}(?:[*/]|(?<![\d.][ed])[-+])|\.(?:and|or|n?eqv)\.")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -52,186 +71,192 @@ class SourceFile:
     fixed_form: bool
     lines: tuple[Line, ...]
     directives: tuple[Directive, ...]
+    includes: tuple[Path, ...] = ()  # by INCLUDE or #include, at any depth
 
 
-@dataclass(frozen=True, slots=True)
-class _Row:
+class _Row(NamedTuple):
     text: str
     file: str
     number: int
     included: bool
 
 
-def error(file: str, line: int, text: str, code: str) -> InputError:
-    return InputError(Diagnostic(file, line, "error", text, code))
-
-
-def compiler() -> list[str]:
-    return shlex.split(os.environ.get("FC") or "gfortran")
-
-
 def flags(include_dirs: Sequence[Path], defines: Sequence[str], dialect: Dialect = BY_SUFFIX) -> list[str]:
-    return [
-        *(f"-I{folder}" for folder in include_dirs),
-        *(f"-D{define}" for define in defines),
-        *dialect.flags(),
-    ]
+    folders = (f"-I{folder}" for folder in include_dirs)
+    return [*folders, *(f"-D{define}" for define in defines), *dialect.flags()]
 
 
 def read_source(
     path: Path, include_dirs: Sequence[Path], defines: Sequence[str], dialect: Dialect = BY_SUFFIX
 ) -> SourceFile:
+    """Raises InputError."""
     data = _read_bytes(path)
     fixed = dialect.is_fixed(path)
+    reader = _RowReader([path.parent, *include_dirs], fixed, dialect.fixed_line_length or None)
     if dialect.is_preprocessed(path):
-        found = _preprocessed(path, flags(include_dirs, defines, dialect))
+        options = [*flags(include_dirs, defines, dialect), *dialect.language(path)]
+        found = reader.marked_rows(preprocess(path, options, MOST_BYTES), str(path))
     else:
-        found = _rows(data, str(path), included=False)
-    rows = list(_with_includes(found, [path.parent, *include_dirs], 0))
+        found = reader.rows(data, str(path), included=False)
+    rows = list(reader.with_includes(found, depth=0))
     directives = tuple(
         Directive(match[1].lower(), match[2].partition("!")[0].strip().lower(), row.number)
         for row in rows
         if not row.included and (match := _DIRECTIVE.match(row.text))
     )
-    joined = _fixed_form(rows) if fixed else _free_form(rows)
-    lines = tuple(part for line in joined for part in _statements(line, fixed))
-    return SourceFile(path, data, fixed, lines, directives)
+    joined = _fixed_form(rows, reader.width) if fixed else _free_form(rows)
+    lines = tuple(_within_limits(part) for line in joined for part in _statements(line, fixed))
+    return SourceFile(path, data, fixed, lines, directives, tuple(dict.fromkeys(reader.includes)))
 
 
 def _read_bytes(path: Path) -> bytes:
     try:
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise error(
+                str(path), 0, f"this is {'a folder' if path.is_dir() else 'not a regular file'}", "file"
+            )
         with path.open("rb") as stream:
             data = stream.read(MOST_BYTES + 1)
     except OSError as problem:
         raise error(str(path), 0, f"cannot read the file: {problem.strerror}", "file") from problem
     if len(data) > MOST_BYTES:
         raise error(str(path), 0, f"the file is larger than {MOST_BYTES:,} bytes", "limit")
+    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
+        raise error(str(path), 0, "the file is in UTF-16; save it as UTF-8", "file")
     if b"\0" in data:
         raise error(str(path), 0, "this is not a text file: it holds NUL bytes", "file")
+    if b"\r" in data.strip() and b"\n" not in data.strip():
+        raise error(
+            str(path), 0, "the lines end in CR alone, which compilers ignore; save it with LF", "file"
+        )
     return data
 
 
-def _rows(data: bytes, file: str, included: bool) -> list[_Row]:
-    texts = data.removeprefix(BOM).decode("latin-1").split("\n")
-    return [_Row(text.rstrip("\r"), file, number, included) for number, text in enumerate(texts, 1)]
+class _RowReader:
+    """The physical lines of one file and of what it includes."""
+
+    def __init__(self, folders: list[Path], fixed: bool, width: int | None) -> None:
+        self.folders = folders
+        self.fixed = fixed
+        self.width = width
+        self.includes: list[Path] = []
+        self.bytes = 0
+
+    def rows(self, data: bytes, file: str, included: bool) -> list[_Row]:
+        self.bytes += len(data)
+        texts = data.removeprefix(BOM).replace(b"\r", b"").decode("latin-1").split("\n")
+        return [_Row(text, file, number, included) for number, text in enumerate(texts, 1)]
+
+    def marked_rows(self, data: bytes, file: str) -> list[_Row]:
+        """From the preprocessor's output."""
+        rows, own, shown, included, number = [], None, file, False, 1
+        for row in self.rows(data, "", included=False):
+            if marker := _MARKER.match(row.text):
+                number, name = int(marker[1]), os.fsdecode(_unescaped(marker[2]))
+                own = own or name
+                included = name != own
+                shown = os.path.normpath(name) if included else file
+                if included and os.path.isfile(shown):
+                    self.includes.append(Path(shown))
+            else:
+                rows.append(_Row(row.text, shown, number, included))
+                number += 1
+        return rows
+
+    def with_includes(self, rows: Iterable[_Row], depth: int) -> Iterator[_Row]:
+        """An INCLUDE line whose file is not found stays, as a statement."""
+        for row in map(self._in_columns, rows) if self.fixed else rows:
+            match = _INCLUDE.match(row.text)
+            if not match:
+                yield row
+                continue
+            name = os.fsdecode((match[1] or match[2] or "").encode("latin-1"))
+            found = next((f / name for f in self.folders if os.path.isfile(f / name)), None)
+            if not found:
+                yield row._replace(text=" " * 6 + row.text.strip())
+                continue
+            if depth == DEEPEST_INCLUDE:
+                reason = f"{name} includes itself, or INCLUDE is nested more than {DEEPEST_INCLUDE} deep"
+                raise error(row.file, row.number, reason, "limit")
+            self.includes.append(found)
+            inner = self.rows(_read_bytes(found), str(found), included=True)
+            if self.bytes > MOST_BYTES or len(self.includes) > MOST_INCLUDES:
+                reason = f"a file may include {MOST_INCLUDES:,} others, and {MOST_BYTES:,} bytes in all"
+                raise error(row.file, row.number, reason, "limit")
+            yield from self.with_includes(inner, depth + 1)
+
+    def _in_columns(self, row: _Row) -> _Row:
+        """A leading tab goes to column 7, or to column 6 before a continuation digit."""
+        text = row.text.replace("\f", " ")
+        if tabbed := re.match(r"([ \d]{0,5})\t([1-9]?)", text):
+            text = tabbed[1].ljust(5) + (tabbed[2] or " ") + text[tabbed.end() :]
+        return row._replace(text=text[: self.width])
 
 
-def _preprocessed(path: Path, options: list[str]) -> list[_Row]:
-    """The compiler's own preprocessor, since macros must expand as they will in the build."""
-    command = [*compiler(), "-E", "-cpp", *options, os.path.join(".", path)]
-    try:
-        done = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, check=False)
-    except OSError as problem:
-        reason = f"cannot run {command[0]} to preprocess the file: {problem.strerror}"
-        raise error(str(path), 0, reason, "cpp") from problem
-    if done.returncode:
-        raise error(*first_complaint(os.fsdecode(done.stderr), str(path)), "cpp")
-    rows, own, file, number = [], None, "", 1
-    for row in _rows(done.stdout, "", included=False):
-        if marker := _MARKER.match(row.text):
-            number, file = int(marker[1]), marker[2]
-            own = own or file
-        else:
-            shown = str(path) if file == own else os.path.normpath(os.fsdecode(file.encode("latin-1")))
-            rows.append(_Row(row.text, shown, number, file != own))
-            number += 1
-    return rows
-
-
-def complaints(output: str) -> Iterator[tuple[str, int, str]]:
-    """The file, line and text of each error that the compiler printed."""
-    file, line = "", 0
-    for text in output.splitlines():
-        if place := re.match(r"(\S.*?):(\d+):(?:\d+[-\d]*:)?", text):
-            file, line = os.path.normpath(place[1]), int(place[2])
-        if problem := re.search(r"(?:^|: )(?:fatal )?error: (.*)", text, re.I):
-            yield file, line, problem[1].replace(" at (1)", "")
-
-
-def first_complaint(output: str, default_file: str) -> tuple[str, int, str]:
-    file, line, text = next(complaints(output), ("", 0, output.strip() or "the preprocessor failed"))
-    return file or default_file, line, text
-
-
-def _with_includes(rows: Iterable[_Row], folders: list[Path], depth: int) -> Iterator[_Row]:
-    """An INCLUDE line whose file is not found stays, as a statement."""
-    for row in rows:
-        match = _INCLUDE.match(row.text)
-        name = os.fsdecode(match[2].encode("latin-1")) if match else ""
-        found = name and next((f / name for f in folders if os.path.isfile(f / name)), None)
-        if not found:
-            yield replace(row, text=" " * 6 + row.text.strip()) if match else row
-        elif depth == DEEPEST_INCLUDE:
-            raise error(row.file, row.number, f"{name} includes itself", "syntax")
-        else:
-            yield from _with_includes(_rows(_read_bytes(found), str(found), True), folders, depth + 1)
+def _unescaped(name: str) -> bytes:
+    return re.sub(r"\\(.)", lambda found: "\n" if found[1] == "n" else found[1], name).encode("latin-1")
 
 
 def _code(text: str, quote: str) -> tuple[str, str]:
     """The text before its comment, and the quote that is still open at its end."""
-    for position, char in enumerate(text):
-        if quote:
-            quote = "" if char == quote else quote
-        elif char in "'\"":
-            quote = char
-        elif char == "!":
-            return text[:position], ""
-    return text, quote
+    found = _CODE.match(quote + text)
+    assert found
+    stop = (quote + text)[found.end() : found.end() + 1]
+    return (text[: found.end() - len(quote)], "") if stop == "!" else (text, stop)
 
 
-def _begun(row: _Row, text: str) -> Line:
-    return Line(text, None, row.file, row.number, row.number, row.included)
-
-
-def _continued(line: Line, row: _Row, text: str) -> Line:
-    return replace(line, text=line.text + text, last=row.number, included=line.included or row.included)
+def _joined(pieces: list[tuple[_Row, str]]) -> Line:
+    first, last = pieces[0][0], pieces[-1][0]
+    included = any(row.included for row, _ in pieces)
+    return Line("".join(text for _, text in pieces), None, first.file, first.number, last.number, included)
 
 
 def _free_form(rows: Iterable[_Row]) -> Iterator[Line]:
-    line, quote = None, ""
+    pieces: list[tuple[_Row, str]] = []
+    quote = ""
     for row in rows:
         start = row.text.lstrip(" \t\f")
         if not start or start[0] == "!" or row.text[0] == "#":
             continue
-        text, quote = _code(start[1:] if line and start[0] == "&" else " " + start, quote)
+        text, quote = _code(start[1:] if pieces and start[0] == "&" else " " + start, quote)
         text = text.rstrip(" \t\f")
-        more = text.endswith("&")
-        text = text.removesuffix("&")
-        line = _continued(line, row, text) if line else _begun(row, text)
-        if not more:
-            yield line
-            line, quote = None, ""
-    if line:
-        raise error(line.file, line.last, "the file ends in a continued line", "syntax")
+        pieces.append((row, text.removesuffix("&")))
+        if not text.endswith("&"):
+            yield _joined(pieces)
+            pieces, quote = [], ""
+    if pieces:
+        raise error(pieces[-1][0].file, pieces[-1][0].number, "the file ends in a continued line", "syntax")
 
 
-def _fixed_form(rows: Iterable[_Row]) -> Iterator[Line]:
-    line, quote = None, ""
+def _fixed_form(rows: Iterable[_Row], width: int | None) -> Iterator[Line]:
+    pieces: list[tuple[_Row, str]] = []
+    quote = ""
     for row in rows:
-        text = row.text.replace("\f", " ")
-        if tabbed := re.match(r"([ \d]{0,5})\t([1-9]?)", text):
-            text = tabbed[1].ljust(5) + (tabbed[2] or " ") + text[tabbed.end() :]
-        text = text[:FIXED_WIDTH].ljust(FIXED_WIDTH)
-        start = text.lstrip()
-        if not start or text[0] in "cC*#" or (start[0] == "!" and text.index("!") != 5):
+        start = row.text.lstrip()
+        if not start or row.text[0] in "cC*#" or (start[0] == "!" and row.text.index("!") != 5):
             continue
+        text = row.text.ljust(6)
         if not re.fullmatch(r"[ \d]*", text[:5]):
-            reason = "columns 1 to 5 may only hold a label, as the file's suffix means fixed form"
+            reason = "in fixed form, columns 1 to 5 may only hold a label; for free form, give --free-form"
             raise error(row.file, row.number, reason, "syntax")
-        if line and text[5] not in " 0":
-            code, quote = _code(text[6:], quote)
-            line = _continued(line, row, code)
-        else:
-            if line:
-                yield line
-            code, quote = _code(text[6:], "")
-            line = _begun(row, text[:5] + code)
-    if line:
-        yield line
+        continues = bool(pieces) and text[5] not in " 0"
+        if pieces and not continues:
+            yield _joined(pieces)
+            pieces, quote = [], ""
+        code, quote = _code(text[6:], quote)
+        if quote and width:  # the blanks up to the last column belong to the string
+            code = code.ljust(width - 6)
+        pieces.append((row, code if continues else text[:5] + code))
+    if pieces:
+        yield _joined(pieces)
 
 
 def _statements(line: Line, fixed: bool) -> Iterator[Line]:
     """Splits at semicolons and takes labels off. Blanks mean nothing in fixed form, so they go."""
+    if len(line.text) > LONGEST_STATEMENT:
+        raise error(
+            line.file, line.first, f"this statement has over {LONGEST_STATEMENT:,} characters", "limit"
+        )
     for part in split(line.text, ";") if ";" in line.text else [line.text.strip()]:
         text = without_blanks(part) if fixed else part
         label = re.match(r"\d{1,5}(?!\d)\s*", text)
@@ -239,3 +264,18 @@ def _statements(line: Line, fixed: bool) -> Iterator[Line]:
             yield replace(line, text=text[label.end() :], label=int(label[0]))
         elif text:
             yield replace(line, text=text)
+
+
+def _within_limits(line: Line) -> Line:
+    if len(line.text) > DEEPEST_BRACKETS:
+        if nesting(line.text) > DEEPEST_BRACKETS:
+            raise error(
+                line.file, line.first, f"brackets are nested more than {DEEPEST_BRACKETS} deep", "limit"
+            )
+        shape = masked(line.text)
+        is_data = shape.startswith("data") and "=" not in shape  # where `3*0.0` is a repeat count
+        if not is_data and len(_OPERATOR.findall(shape)) > MOST_OPERATORS:
+            raise error(
+                line.file, line.first, f"this statement has over {MOST_OPERATORS:,} operators", "limit"
+            )
+    return line

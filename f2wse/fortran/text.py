@@ -3,6 +3,7 @@
 import re
 
 _STRING = re.compile(r"""'[^']*'|"[^"]*\"""")
+_STRING_OR_BLANKS = re.compile(rf"({_STRING.pattern})|[ \t]+")
 NAME = r"[a-z][\w$]*"
 
 
@@ -39,7 +40,7 @@ def bracketed(text: str) -> tuple[str, str]:
 
 
 def without_blanks(text: str) -> str:
-    return "".join(char for char, seen in zip(text, masked(text), strict=True) if seen not in " \t")
+    return _STRING_OR_BLANKS.sub(lambda found: found[1] or "", text)
 
 
 def names(text: str) -> list[str]:

@@ -1,0 +1,99 @@
+"""Runs gfortran's preprocessor, since macros must expand as they will in the build."""
+
+import os
+import re
+import shlex
+import signal
+import subprocess
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from f2wse.diagnostics import Diagnostic, InputError
+
+MOST_SECONDS = 8
+
+
+def error(file: str, line: int, text: str, code: str) -> InputError:
+    return InputError(Diagnostic(file, line, "error", text, code))
+
+
+def compiler() -> list[str]:
+    """A gfortran. Other compilers rearrange the lines that they preprocess, and word errors differently."""
+    return list(_gfortran(os.environ.get("FC", "").strip()))
+
+
+@cache
+def _gfortran(chosen: str) -> tuple[str, ...]:
+    if not chosen:
+        return ("gfortran",)
+    with suppress(OSError, ValueError):
+        words = shlex.split(chosen)  # may be a wrapper, such as mpif90, that knows more include folders
+        done = subprocess.run(
+            [*words, "--version"], capture_output=True, stdin=subprocess.DEVNULL, check=False
+        )
+        if b"GNU Fortran" in done.stdout:
+            return tuple(words)
+    return "gfortran", "-U__GFORTRAN__"
+
+
+def preprocess(path: Path, options: list[str], most_bytes: int) -> bytes:
+    """The text with line markers. Raises InputError."""
+    command = [*compiler(), "-E", "-cpp", *options, os.path.join(".", path)]
+    with tempfile.TemporaryFile() as messages:
+        try:
+            process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=messages, process_group=0
+            )
+        except OSError as problem:
+            reason = f"cannot run {command[0]} to preprocess the file: {problem.strerror}"
+            raise error(str(path), 0, reason, "cpp") from problem
+        text = _output(process, most_bytes)
+        if text is None:
+            reason = f"preprocessing gives over {most_bytes:,} bytes, or takes over {MOST_SECONDS} seconds"
+            raise error(str(path), 0, reason, "limit")
+        if process.returncode:
+            messages.seek(0)
+            output = os.fsdecode(messages.read(100_000))
+            file, line, reason = next(
+                complaints(output), ("", 0, output.strip() or "the preprocessor failed")
+            )
+            if reason.endswith("No such file or directory"):  # gfortran blames the line after the #include
+                line = max(line - 1, 1)
+            raise error(file or str(path), line, reason, "cpp")
+    return text
+
+
+def _output(process: "subprocess.Popen[bytes]", most_bytes: int) -> bytes | None:
+    """None if there is too much of it, or it is too long in coming."""
+
+    def stop() -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+    timer = threading.Timer(MOST_SECONDS, stop)
+    with process:
+        try:
+            timer.start()
+            assert process.stdout
+            text = process.stdout.read(most_bytes + 1)
+            if len(text) <= most_bytes:
+                process.wait()
+        finally:
+            timer.cancel()
+            if process.returncode is None:
+                stop()
+    return None if len(text) > most_bytes or process.returncode == -signal.SIGKILL else text
+
+
+def complaints(output: str) -> Iterator[tuple[str, int, str]]:
+    """The file, line and text of each error that the compiler printed."""
+    file, line = "", 0
+    for text in output.splitlines():
+        if place := re.match(r"(\S.*?):(\d{1,9}):(?:\d+[-\d]*:)?", text):
+            file, line = os.path.normpath(place[1]), int(place[2])
+        if problem := re.search(r"(?:^|: )(?:fatal )?error: (.*)", text, re.I):
+            yield file, line, problem[1].replace(" at (1)", "")
