@@ -168,7 +168,7 @@ class Field:
 
 @dataclass(frozen=True, slots=True)
 class Table:
-    """A small array that every PE holds whole.
+    """A small array that every PE holds whole, or any array of a library region.
 
     In a *series*, dimension `window` is indexed by the step and may be of any length: the PEs hold a
     window of it, which the host script moves. Only that dimension's bounds may use scalars, ones that
@@ -335,7 +335,97 @@ class CallOut:
     source: Source
 
 
-Statement = Temp | Apply | Reduce | Assign | Swap | Bind | Loop | While | If | Exit | Check | CallOut
+# Library calls. A region that has one is a *library region*: checks, then library calls, then
+# assignments to scalars. It has no fields, and each call spreads its tables over the PEs in its own way.
+
+
+@dataclass(frozen=True, slots=True)
+class Counter:
+    """A local integer scalar runs from `first` to `last`, or to just before `until` first holds."""
+
+    name: str
+    first: Expr
+    last: Expr
+    step: int = 1
+    until: Expr | None = None
+
+
+Domain = tuple[Counter | Expr, ...]
+"""The points of a loop nest: counters and conditions, outermost first. Each may use earlier counters."""
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """At each point, `factor * operand` is added to the total of `row`, a value of the rows' counter.
+
+    Only `operand` may use the batch counter, and only in summands of its indices that use no other counter.
+    """
+
+    domain: Domain
+    row: Expr
+    factor: Expr
+    operand: Element
+
+
+@dataclass(frozen=True, slots=True)
+class Pick:
+    """Gives a local scalar a value for each row, such as its diagonal entry. The last point to do so wins."""
+
+    scalar: str
+    domain: Domain
+    row: Expr
+    value: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    target: Element
+    value: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Product:
+    """A matrix times one vector, or times one for each value of `batch`.
+
+    For each row the terms are summed into the local scalar `total`, in any order, and the results are
+    stored. All reads see the values from before the statement, except in a `solve`: there the rows take
+    their turns, and an operand sees what the first result of an earlier row has stored.
+
+    It faults if a subscript or a term's row is out of range, if two rows store to one element, if a row
+    lacks a picked value, or if a term of a solve needs the result of its own row or a later one.
+    """
+
+    rows: Counter
+    batch: Counter | None
+    total: str
+    terms: tuple[Terms, ...]  # their operands are of one table
+    picks: tuple[Pick, ...]
+    results: tuple[Result, ...]  # each to a table of its own
+    solve: bool
+    source: Source
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """Some entries of a dense product: at each point, `total` is the sum of `left * right` along `inner`.
+
+    The two use `inner` as an operand of `Terms` uses the batch counter. Results are as in a `Product`.
+    """
+
+    domain: Domain
+    inner: Counter
+    total: str
+    left: Element
+    right: Element
+    results: tuple[Result, ...]
+    source: Source
+
+
+LibraryCall = Product | Sample
+
+Statement = (
+    Temp | Apply | Reduce | Assign | Swap | Bind | Loop | While | If | Exit | Check | CallOut | LibraryCall
+)
 Block = tuple[Statement, ...]
 
 

@@ -165,7 +165,48 @@ class _Reader:
                 return ir.Check(self.expr(condition), self.string(tree, reason), source)
             case "callout", (number, reads, writes, _):
                 return ir.CallOut(int(number), _names(reads), _names(writes), source)
+            case "library_product", (kind, total, rows, batch, _, terms, picks, results):
+                counters = self.counter(rows), None if batch is None else self.counter(batch)
+                parts = tuple(map(self.terms, terms.children)), tuple(map(self.pick, picks.children))
+                solve = kind == "solve"
+                return ir.Product(*counters, _name(total), *parts, self.results(results), solve, source)
+            case "sample", (total, left, right, inner, domain, _, results):
+                head = self.domain(domain), self.counter(inner), _name(total)
+                return ir.Sample(
+                    *head, self.operand(left), self.operand(right), self.results(results), source
+                )
         raise AssertionError(tree.data)
+
+    def counter(self, tree: Any) -> ir.Counter:
+        name, first, last, step, until = tree.children
+        stride = 1 if step is None else _number(step)
+        if type(stride) is not int:
+            raise self.error(tree, "a counter's step is an integer")
+        end = None if until is None else self.expr(until)
+        return ir.Counter(_name(name), self.expr(first), self.expr(last), stride, end)
+
+    def domain(self, tree: Any) -> ir.Domain:
+        return tuple(self.counter(c) if c.data == "range" else self.expr(c) for c in tree.children)
+
+    def operand(self, tree: Tree) -> ir.Element:
+        operand = self.expr(tree)
+        if not isinstance(operand, ir.Element):
+            raise self.error(tree, "an operand is an element of a table")
+        return operand
+
+    def terms(self, tree: Any) -> ir.Terms:
+        factor, operand, row, domain = tree.children
+        return ir.Terms(self.domain(domain), self.expr(row), self.expr(factor), self.operand(operand))
+
+    def pick(self, tree: Any) -> ir.Pick:
+        name, value, row, domain = tree.children
+        return ir.Pick(_name(name), self.domain(domain), self.expr(row), self.expr(value))
+
+    def results(self, tree: Any) -> tuple[ir.Result, ...]:
+        parts = (result.children for result in tree.children)
+        return tuple(
+            ir.Result(self.element(name, indices), self.expr(value)) for name, indices, value in parts
+        )
 
     def view(self, tree: Any) -> ir.View:
         name, choices, index = tree.children

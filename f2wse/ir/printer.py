@@ -104,6 +104,8 @@ class _Printer:
                         yield "} else {"
                         yield from _indented(self.block(statement.otherwise))
                     yield "}"
+                case ir.Product() | ir.Sample():
+                    yield from (f"{head} {{", *_indented(self.parts(statement)), "}")
                 case _:
                     yield head
 
@@ -135,6 +137,34 @@ class _Printer:
                 return f"check {self.expr(condition)} else {json.dumps(reason)}"
             case ir.CallOut(number, reads, writes):
                 return f"callout {number} reads {_names(reads)} writes {_names(writes)}"
+            case ir.Product(rows, batch, total):
+                counters = " and ".join(self.counter(counter) for counter in (rows, batch) if counter)
+                return f"{'solve' if statement.solve else 'product'} {_name(total)} for {counters}"
+            case ir.Sample(domain, inner, total, left, right):
+                term = f"{self.expr(left)} times {self.expr(right)}"
+                return f"sample {_name(total)} = {term} along {self.counter(inner)}{self.domain(domain)}"
+
+    def parts(self, call: ir.LibraryCall) -> Iterator[str]:
+        if isinstance(call, ir.Product):
+            for terms in call.terms:
+                term = f"{self.expr(terms.factor)} times {self.expr(terms.operand)}"
+                yield f"add {term} to {self.expr(terms.row)}{self.domain(terms.domain)}"
+            for pick in call.picks:
+                value = f"{self.expr(pick.value)} at {self.expr(pick.row)}"
+                yield f"pick {_name(pick.scalar)} = {value}{self.domain(pick.domain)}"
+        for result in call.results:
+            yield f"store {self.expr(result.target)} = {self.expr(result.value)}"
+
+    def counter(self, counter: ir.Counter) -> str:
+        step = "" if counter.step == 1 else f", {counter.step}"
+        until = f" until {self.expr(counter.until)}" if counter.until else ""
+        return f"{_name(counter.name)} = {self.exprs((counter.first, counter.last))}{step}{until}"
+
+    def domain(self, domain: ir.Domain) -> str:
+        return "".join(
+            f" for {self.counter(clause)}" if isinstance(clause, ir.Counter) else f" if {self.expr(clause)}"
+            for clause in domain
+        )
 
     def box(self, box: ir.Box) -> str:
         return f"[{', '.join(map(self.span, box))}]"

@@ -4,72 +4,65 @@ The device `numpy` executes the generated module, and each region's folder carri
 """
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from importlib.resources import files
 from types import ModuleType
 
 from f2wse.ir import nodes as ir
+from f2wse.ir.library import library_calls
+from f2wse.ir.library_code import call_lines, example_lines
 from f2wse.ir.nodes import Type
-from f2wse.ir.reference_support import attribute
+from f2wse.ir.numpy_code import ATOM, FUNCTIONS, KINDS, NumpyCode, indented, variable
 from f2wse.ir.walk import statements, subexpressions, writes
 
-_KINDS = {Type.REAL: "f32", Type.INT: "i32", Type.BOOL: "boolean"}
-
-# Python's precedence, loosest first.
-_CHOICE, _OR, _AND, _NOT, _COMPARE, _BIT_OR, _BIT_AND, _SUM, _PRODUCT, _SIGN, _ATOM = range(11)
-
-_INFIX = {
-    "add": ("+", _SUM),
-    "sub": ("-", _SUM),
-    "mul": ("*", _PRODUCT),
-    "div": ("/", _PRODUCT),
-    "lt": ("<", _COMPARE),
-    "le": ("<=", _COMPARE),
-    "gt": (">", _COMPARE),
-    "ge": (">=", _COMPARE),
-    "eq": ("==", _COMPARE),
-    "ne": ("!=", _COMPARE),
-    "and": ("&", _BIT_AND),
-    "or": ("|", _BIT_OR),
-}
-_FUNCTIONS = {
-    "mod": "np.fmod",
-    "modulo": "np.mod",
-    "min": "np.minimum",
-    "max": "np.maximum",
-    "sign": "np.copysign",
-    "pow": "np.power",
-    "powi": "real_power",
-    "not": "np.logical_not",
-    "select": "np.where",
-    "abs": "abs",
-    **{name: f"np.{name}" for name in ("sqrt", "exp", "log", "sin", "cos", "tanh", "floor", "ceil")},
-}
-_INTEGER_FUNCTIONS = {"div": "divide", "sign": "sign", "powi": "integer_power"}
+_CODE = NumpyCode()
 
 
 def reference_source(region: ir.Region) -> str:
     """A module that needs only NumPy. It defines `Fault`, and the device `Reference`."""
-    support = files(__package__).joinpath("reference_support.py").read_text(encoding="utf-8")
-    _, _, support = support.split('"""', 2)
-    program = [*_declarations(region), *_block(region.body, None)]
     call_outs = {s.number: s.reads for s in statements(region.body) if isinstance(s, ir.CallOut)}
     examples = {scalar.name: scalar.example for scalar in region.scalars if scalar.example is not None}
-    if not call_outs:
-        program.append("yield from ()  # no call-outs")
     lines = [
         f'"""Region {region.name} in NumPy, written by f2wse. The program is in Reference, at the end."""',
-        support,
+        _support("reference_support"),
         "",
         f"EXAMPLES = {examples!r}  # plausible inputs",
         f"CALL_OUTS = {call_outs!r}  # what the host reads at each",
         "",
         "",
-        "class Reference(Device):",
-        "    def program(self, s):",
-        *_indented(_indented(program)),
     ]
-    return "\n".join(lines) + "\n"
+    if library_calls(region):
+        lines += [_support("library_support"), _support("library_examples"), *example_lines(region), "", ""]
+    return "\n".join([*lines, *_device(region, "Reference")]) + "\n"
+
+
+def operations_source(region: ir.Region) -> str:
+    """What the host script of a library region builds on: the reference, without its test's inputs."""
+    lines = [
+        f'"""The operations of region {region.name}, written by f2wse. wafer.py performs them."""',
+        _support("reference_support"),
+        _support("library_support"),
+        "",
+    ]
+    return "\n".join([*lines, *_device(region, "Operations")]) + "\n"
+
+
+def _support(module: str) -> str:
+    """Later parts of a module take from the first what they would otherwise import."""
+    text = files(__package__).joinpath(f"{module}.py").read_text(encoding="utf-8").split('"""', 2)[2]
+    return text if module == "reference_support" else text[text.index("\n# ") :]
+
+
+def _device(region: ir.Region, name: str) -> list[str]:
+    calls = library_calls(region)
+    program = [*_declarations(region), *_block(tuple(s for s in region.body if s not in calls[1:]), None)]
+    if not any(isinstance(statement, ir.CallOut) for statement in statements(region.body)):
+        program.append("yield from ()  # no call-outs")
+    body = ["def program(self, s):", *indented(program)]
+    if calls:
+        listed = (line for call in calls for line in call_lines(call))
+        body = ["calls = (", *indented(listed), ")", "", *body]
+    return [f"class {name}({'Library' if calls else 'Device'}):", *indented(body)]
 
 
 def load_reference(region: ir.Region) -> ModuleType:
@@ -83,35 +76,28 @@ def load_reference(region: ir.Region) -> ModuleType:
     return module
 
 
-def _indented(lines: Iterable[str]) -> Iterator[str]:
-    return (line and f"    {line}" for line in lines)
-
-
-def _name(name: str) -> str:
-    return f"s.{attribute(name)}"
-
-
 def _where(source: ir.Source) -> str:
     return f"self.where = {f'{source.file}:{source.line}'!a}"
 
 
 def _spans(spans: ir.Box) -> str:
-    return ", ".join("None" if span is None else f"({_exprs((span.low, span.high))})" for span in spans)
+    return ", ".join("None" if span is None else f"({_CODE.exprs((span.low, span.high))})" for span in spans)
 
 
 def _declarations(region: ir.Region) -> Iterator[str]:
     def head(item: ir.Scalar | ir.Table | ir.Field) -> str:
-        return f"{item.name!r}, {_KINDS[item.type]}, {item.intent.value!r}"
+        return f"{item.name!r}, {KINDS[item.type]}, {item.intent.value!r}"
 
     yield _where(region.source)
     for size in region.sizes:
-        yield f"{_name(size.name)} = self.size({size.name!r}, {size.value})"
+        yield f"{variable(size.name)} = self.size({size.name!r}, {size.value})"
     for scalar in region.scalars:
-        yield f"{_name(scalar.name)} = self.initial({head(scalar)})"
+        yield f"{variable(scalar.name)} = self.initial({head(scalar)})"
     for table in region.tables:
-        yield f"{_name(table.name)} = self.table({head(table)}, [{_spans(table.bounds)}])"
+        yield f"{variable(table.name)} = self.table({head(table)}, [{_spans(table.bounds)}])"
     for field in region.fields:
-        yield f"{_name(field.name)} = self.field({head(field)}, [{_spans(field.bounds)}], axes={field.axes})"
+        shape = f"[{_spans(field.bounds)}], axes={field.axes}"
+        yield f"{variable(field.name)} = self.field({head(field)}, {shape})"
     yield ""
 
 
@@ -128,41 +114,45 @@ def _block(block: ir.Block, innermost: str | None) -> Iterator[str]:
 def _statement(statement: ir.Statement, innermost: str | None) -> Iterator[str]:
     match statement:
         case ir.Temp(name, kind, axes):
-            yield f"{_name(name)} = Temporary({name!r}, {_KINDS[kind]}, axes={axes})"
+            yield f"{variable(name)} = Temporary({name!r}, {KINDS[kind]}, axes={axes})"
         case ir.Apply(field, box, value):
             yield _over(box, value)
-            yield f"    {_name(field)}[box] = {_expr(value)}"
+            yield f"    {variable(field)}[box] = {_CODE.expr(value)}"
         case ir.Reduce(scalar, operator, box, value):
-            total, points = _name(scalar), f"box.points({_typed(value)})"
+            total, points = variable(scalar), f"box.points({_CODE.typed(value)})"
             yield _over(box, value)
             if operator == "add":
-                yield f"    {total} = {total} + {points}.flatten().sum(dtype={_KINDS[value.type]})"
+                yield f"    {total} = {total} + {points}.flatten().sum(dtype={KINDS[value.type]})"
             else:
-                yield f"    {total} = {_FUNCTIONS[operator]}({total}, {points}.{operator}())"
+                yield f"    {total} = {FUNCTIONS[operator]}({total}, {points}.{operator}())"
         case ir.Assign(ir.Var(name, kind), value):
-            text = _typed(value) if isinstance(value, ir.Const) else f"{_KINDS[kind]}({_expr(value)})"
-            yield f"{_name(name)} = {text}"
+            text = (
+                _CODE.typed(value) if isinstance(value, ir.Const) else f"{KINDS[kind]}({_CODE.expr(value)})"
+            )
+            yield f"{variable(name)} = {text}"
         case ir.Assign(target, value):
-            yield f"{_expr(target)} = {_expr(value)}"
+            yield f"{_CODE.expr(target)} = {_CODE.expr(value)}"
         case ir.Swap(first, second):
-            yield f"swap({_name(first)}, {_name(second)})"
+            yield f"swap({variable(first)}, {variable(second)})"
         case ir.Bind():
             yield from _bind(statement, innermost)
         case ir.Loop() | ir.While():
             yield from _loop(statement)
         case ir.If(condition, then, otherwise):
-            yield f"if {_expr(condition)}:"
-            yield from _indented(_block(then, innermost))
+            yield f"if {_CODE.expr(condition)}:"
+            yield from indented(_block(then, innermost))
             if otherwise:
                 yield "else:"
-                yield from _indented(_block(otherwise, innermost))
+                yield from indented(_block(otherwise, innermost))
         case ir.Exit(label):
             yield "break" if label == innermost else f"raise Leave({label!r})"
         case ir.Check(condition, reason):
-            yield f"if not {_expr(condition, _ATOM)}:"
+            yield f"if not {_CODE.expr(condition, ATOM)}:"
             yield f"    raise self.fault({reason!a})"
         case ir.CallOut(number):
             yield f"yield {number}"
+        case ir.Product() | ir.Sample():
+            yield "self.perform()  # all the calls"
 
 
 def _over(box: ir.Box, value: ir.Expr) -> str:
@@ -175,12 +165,13 @@ def _over(box: ir.Box, value: ir.Expr) -> str:
 
 def _bind(bind: ir.Bind, innermost: str | None) -> Iterator[str]:
     for view in bind.views:
-        yield f"{_name(view.name)} = choose({_expr(view.index)}, {', '.join(map(_name, view.choices))})"
+        choices = ", ".join(map(variable, view.choices))
+        yield f"{variable(view.name)} = choose({_CODE.expr(view.index)}, {choices})"
     written = writes(bind.body)
     for n, view in enumerate(bind.views):
         for other in bind.views[:n]:
             if {view.name, other.name} & written and set(view.choices) & set(other.choices):
-                yield f"if {_name(view.name)} is {_name(other.name)}:"
+                yield f"if {variable(view.name)} is {variable(other.name)}:"
                 yield f"    raise self.fault('{other.name} and {view.name} are the same array')"
     yield from _block(bind.body, innermost)
 
@@ -189,70 +180,12 @@ def _loop(loop: ir.Loop | ir.While) -> Iterator[str]:
     body = list(_block(loop.body, loop.label))
     if isinstance(loop, ir.Loop):
         limits = [loop.first, loop.last] + [loop.step] * (loop.step != ir.Const(1, Type.INT))
-        head = f"for _ in self.do({loop.counter!r}, {_exprs(limits)}):"
+        head = f"for _ in self.do({loop.counter!r}, {_CODE.exprs(limits)}):"
     else:
-        head = f"while {_expr(loop.condition)}:"
+        head = f"while {_CODE.expr(loop.condition)}:"
         body.append(_where(loop.source))
-    lines = [head, *_indented(body)]
+    lines = [head, *indented(body)]
     inner_loops = (s for s in statements(loop.body) if isinstance(s, ir.Loop | ir.While))
     if any(isinstance(s, ir.Exit) and s.label == loop.label for s in statements(inner_loops)):
-        lines = [f"with labelled({loop.label!r}):", *_indented(lines)]
+        lines = [f"with labelled({loop.label!r}):", *indented(lines)]
     yield from lines
-
-
-def _exprs(exprs: Iterable[ir.Expr]) -> str:
-    return ", ".join(map(_expr, exprs))
-
-
-def _typed(expr: ir.Expr, context: int = _CHOICE) -> str:
-    """For places where no other operand makes a Python integer an i32."""
-    if isinstance(expr, ir.Const) and expr.type is Type.INT:
-        return f"i32({expr.value})"
-    return _expr(expr, context)
-
-
-def _is_uniform(expr: ir.Expr) -> bool:
-    return not any(isinstance(node, ir.Coord | ir.Read) for node in subexpressions(expr))
-
-
-def _expr(expr: ir.Expr, context: int = _CHOICE) -> str:
-    match expr:
-        case ir.Const(value, Type.INT):
-            return str(value)
-        case ir.Const(value, kind):
-            return f"{_KINDS[kind]}({value!r})"
-        case ir.Var(name):
-            return _name(name)
-        case ir.Coord(axis):
-            return f"box.coordinate({axis})"
-        case ir.Element(table, indices):
-            return f"{_name(table)}[{_exprs(indices)}]"
-        case ir.Read(field, subscripts):
-            parts = (
-                _expr(s.offset) if isinstance(s, ir.Near) else f"At({_expr(s.position)})" for s in subscripts
-            )
-            return f"{_name(field)}[box, {', '.join(parts)}]"
-        case ir.Op():
-            text, precedence = _operation(expr)
-            return f"({text})" if precedence < context else text
-
-
-def _operation(expr: ir.Op) -> tuple[str, int]:
-    name, args = expr.name, expr.args
-    write = _typed if name == "select" or all(isinstance(arg, ir.Const) for arg in args) else _expr
-    if name == "select" and _is_uniform(args[0]):
-        return f"{write(args[1], _OR)} if {write(args[0], _OR)} else {write(args[2], _OR)}", _CHOICE
-    if name in ("and", "or") and _is_uniform(expr):
-        precedence = _AND if name == "and" else _OR
-        return f"{write(args[0], precedence)} {name} {write(args[1], precedence + 1)}", precedence
-    if name == "neg":
-        return f"-{write(args[0], _SIGN)}", _SIGN
-    if name in ("real", "int"):
-        return f"convert({write(args[0])}, {_KINDS[expr.type]})", _ATOM
-    if expr.type is Type.INT and name in _INTEGER_FUNCTIONS:
-        return f"{_INTEGER_FUNCTIONS[name]}({', '.join(map(_typed, args))})", _ATOM
-    if name in _INFIX:
-        symbol, precedence = _INFIX[name]
-        left = write(args[0], precedence + (precedence == _COMPARE))
-        return f"{left} {symbol} {write(args[1], precedence + 1)}", precedence
-    return f"{_FUNCTIONS[name]}({', '.join(map(write, args))})", _ATOM

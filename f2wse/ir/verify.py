@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from f2wse.ir import nodes as ir
+from f2wse.ir.library_rules import broken_rules
 from f2wse.ir.nodes import Intent, Type
 from f2wse.ir.operators import LARGEST_INT, LARGEST_REAL, OPERATORS
 from f2wse.ir.walk import expressions, names_in, statements, subexpressions, writes
@@ -81,6 +82,8 @@ class _Verifier:
             for span in field.bounds:
                 self.span(span, _Level.SIZE)
         self.block(region.body)
+        for reason, source in broken_rules(region):
+            raise InvalidRegion(reason, source)
         self.source = region.source
         self.outputs()
 
@@ -210,6 +213,9 @@ class _Verifier:
                 self.require(number >= 1, "call-outs are numbered from 1")
                 for name in (*reads, *written):
                     self.require(name in self.shared, f"a call-out cannot name {name}")
+            case ir.Product() | ir.Sample():
+                for expr in (*expressions(statement), *(result.target for result in statement.results)):
+                    self.expr(expr, _Level.SCALAR, expr.type)
 
     def loop(self, label: str, body: ir.Block) -> None:
         self.name(label)

@@ -12,18 +12,26 @@ from f2wse.ir.nodes import (
     Box,
     CallOut,
     Check,
+    Counter,
+    Domain,
     Element,
     Expr,
     If,
+    LibraryCall,
     Loop,
     Near,
     Op,
+    Pick,
+    Product,
     Range,
     Read,
     Reduce,
+    Result,
+    Sample,
     Statement,
     Subscript,
     Swap,
+    Terms,
     Var,
     While,
 )
@@ -115,7 +123,41 @@ def map_expressions(statement: Statement, change: Callable[[Expr], Expr]) -> Sta
             return replace(statement, first=change(first), last=change(last), step=change(step))
         case While() | If() | Check():
             return replace(statement, condition=change(statement.condition))
+        case Product() | Sample():
+            return _map_library_call(statement, change)
     return statement
+
+
+def _map_library_call(call: LibraryCall, change: Callable[[Expr], Expr]) -> LibraryCall:
+    def counter(old: Counter) -> Counter:
+        until = old.until and change(old.until)
+        return replace(old, first=change(old.first), last=change(old.last), until=until)
+
+    def domain(old: Domain) -> Domain:
+        return tuple(counter(clause) if isinstance(clause, Counter) else change(clause) for clause in old)
+
+    def element(old: Element) -> Element:
+        new = change(old)
+        assert isinstance(new, Element)
+        return new
+
+    results = tuple(
+        Result(replace(r.target, indices=tuple(map(change, r.target.indices))), change(r.value))
+        for r in call.results
+    )
+    if isinstance(call, Sample):
+        left, right = element(call.left), element(call.right)
+        return Sample(domain(call.domain), counter(call.inner), call.total, left, right, results, call.source)
+    return replace(
+        call,
+        rows=counter(call.rows),
+        batch=call.batch and counter(call.batch),
+        terms=tuple(
+            Terms(domain(t.domain), change(t.row), change(t.factor), element(t.operand)) for t in call.terms
+        ),
+        picks=tuple(Pick(p.scalar, domain(p.domain), change(p.row), change(p.value)) for p in call.picks),
+        results=results,
+    )
 
 
 def expressions(statement: Statement) -> list[Expr]:
@@ -168,6 +210,8 @@ def writes(block: Iterable[Statement]) -> set[str]:
                 names |= {statement.first, statement.second}
             case CallOut():
                 names.update(statement.writes)
+            case Product() | Sample():
+                names.update(result.target.table for result in statement.results)
             case Bind():
                 inner = writes(statement.body)
                 names.update(c for view in statement.views if view.name in inner for c in view.choices)

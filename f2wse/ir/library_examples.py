@@ -1,0 +1,5 @@
+"""Plausible index arrays."""
+
+# Inputs for the folder's own test
+
+Examples = dict
