@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from f2wse.analysis import matrices
 from f2wse.analysis.linear import minus, plus
 from f2wse.analysis.plain import Declined, Span, Status, View, load
 from f2wse.analysis.storages import ONE
@@ -20,6 +21,8 @@ def evaluate(builder: Evaluator, call: Intrinsic) -> Value:
         return scalar_value(_status(builder, call.name, first))
     if call.name in ("size", "shape", "lbound", "ubound"):
         return _extent(builder, call, first)
+    if call.name in ("matmul", "transpose"):
+        return matrices.evaluate(builder, call)
     array = builder.value(first)
     if call.name in _REDUCTIONS:
         return _reduction(builder, call, array)

@@ -75,12 +75,18 @@ class Evaluator(Builder, ABC):
         match expr:
             case tree.Literal():
                 return scalar_value(expr)
+            case Designator() if any(
+                not isinstance(s, Triplet) and s.rank for s in expr.parts[-1].subscripts or ()
+            ):
+                return self._gathered(expr)
             case Designator():
                 return self.value_of(self.view(expr))
             case tree.Operation("copy", (inner,)):
                 return self.value(inner)
             case tree.Operation(name, args, type):
-                return elementwise(lambda *items: make(name, items, type), type, [self.value(arg) for arg in args])
+                return elementwise(
+                    lambda *items: make(name, items, type), type, [self.value(arg) for arg in args]
+                )
             case tree.Constructor():
                 return self._constructed(expr)
             case tree.Intrinsic():
@@ -92,6 +98,29 @@ class Evaluator(Builder, ABC):
             if isinstance(part, Designator | tree.Opaque | tree.Invocation):
                 self.value(part)
         raise Declined("unsupported", f"the device cannot evaluate {expr.what}")
+
+    def _gathered(self, designator: Designator) -> Value:
+        """The value of an array with one vector subscript, such as `x(col(first:last), v)`."""
+        *outer, last = designator.parts
+        subscripts = list(last.subscripts or ())
+        vectors = [(d, s) for d, s in enumerate(subscripts) if not isinstance(s, Triplet) and s.rank]
+        if len(vectors) > 1:
+            raise Declined("subscript", f"{last.symbol.name} has more than one vector subscript")
+        ((dim, vector),) = vectors
+        whole = self.view(replace(designator, parts=(*outer, replace(last, subscripts=None))))
+        subscripts[dim] = Triplet(None, None, None)
+        view, choices = self.section(whole, subscripts, last.symbol.name), self.value(vector)
+        place = sum(isinstance(subscript, Triplet) for subscript in subscripts[:dim])
+        item = [number for number, item in enumerate(view.items) if isinstance(item, Span)][place]
+
+        def element(at: Positions) -> Expr:
+            chosen = along(view.spans[place], minus(choices.at(at[place : place + 1]), whole.lows[dim]))
+            line = replace(view, items=(*view.items[:item], chosen, *view.items[item + 1 :]))
+            return self.element(line, at[:place] + at[place + 1 :])
+
+        return Value(
+            view.storage.type, (*view.spans[:place], *choices.spans, *view.spans[place + 1 :]), element
+        )
 
     def _constructed(self, array: tree.Constructor) -> Value:
         items = [self.scalar(item) for item in array.items]
@@ -133,7 +162,11 @@ class Evaluator(Builder, ABC):
                 view = self.storages.component(view, part.symbol, self.scalar)
                 text = text and f"{text}%{part.symbol.spelling}"
             mention = (self.frame, text)
-            if text and (position or not designator.root.has("dummy")) and mention not in view.storage.mentions:
+            if (
+                text
+                and (position or not designator.root.has("dummy"))
+                and mention not in view.storage.mentions
+            ):
                 view.storage.mentions.append(mention)
             if part.symbol.has("pointer", "allocatable"):
                 view = self.target(view)
@@ -148,7 +181,9 @@ class Evaluator(Builder, ABC):
                 if isinstance(found, Declined):
                     raise Declined(found.code, found.reason)
                 if found is None:
-                    raise Declined("unsupported", f"{symbol.name} is used where it is absent or not allocated")
+                    raise Declined(
+                        "unsupported", f"{symbol.name} is used where it is absent or not allocated"
+                    )
                 return found
             if symbol.scope in frame.scopes and not symbol.is_static and not symbol.has("parameter"):
                 raise Declined("unsupported", f"{symbol.name} is used before it is defined")
@@ -191,14 +226,18 @@ class Evaluator(Builder, ABC):
 
         def hold(item: Expr | Span) -> Expr | Span:
             if isinstance(item, Span):
-                return Span(*(self.capture(part, f"{name}_at") for part in (item.first, item.count, item.step)))
+                return Span(
+                    *(self.capture(part, f"{name}_at") for part in (item.first, item.count, item.step))
+                )
             return self.capture(item, f"{name}_at")
 
         return replace(view, items=tuple(map(hold, view.items)))
 
     # Loops over arrays
 
-    def over(self, spans: Sequence[Span], body: Callable[[Positions, tuple[Index, ...]], None], use: str) -> None:
+    def over(
+        self, spans: Sequence[Span], body: Callable[[Positions, tuple[Index, ...]], None], use: str
+    ) -> None:
         """Emits `body` inside a loop for each span, the last outermost. It also gets the loops that remain."""
         loops = [self.index("ijk"[dim] if dim < 3 else f"i{dim + 1}", use, dim) for dim in range(len(spans))]
         copies = [self.trips(loop, span.count) for loop, span in zip(loops, spans, strict=True)]
@@ -206,7 +245,9 @@ class Evaluator(Builder, ABC):
         for numbers in product(*(range(1 if number is None else number) for number in copies)):
             fresh = {dim: self.index(loops[dim].name, use, dim) for dim in kept}
             positions = tuple(
-                Position(minus(fresh[dim], span.first), span.step) if dim in fresh else Position(integer(numbers[dim]))
+                Position(minus(fresh[dim], span.first), span.step)
+                if dim in fresh
+                else Position(integer(numbers[dim]))
                 for dim, span in enumerate(spans)
             )
             remaining = tuple(reversed(fresh.values()))
@@ -217,10 +258,14 @@ class Evaluator(Builder, ABC):
                 self.known = {s: value for s, value in before.items() if self.known.get(s) == value}
             for dim, index in fresh.items():
                 span = spans[dim]
-                block = [plain.Loop(self.origin, index, None, span.first, last_of(span), span.step, tuple(block))]
+                block = [
+                    plain.Loop(self.origin, index, None, span.first, last_of(span), span.step, tuple(block))
+                ]
             self.out += block
 
-    def assign(self, target: View, value: Value, mask: Value | None = None, outer: tuple[Index, ...] = ()) -> None:
+    def assign(
+        self, target: View, value: Value, mask: Value | None = None, outer: tuple[Index, ...] = ()
+    ) -> None:
         """`outer` are the loops of a FORALL around the assignment."""
         type = target.storage.type
         if type.base not in ("integer", "real", "logical") or (type.is_number != value.type.is_number):
@@ -228,10 +273,14 @@ class Evaluator(Builder, ABC):
             raise Declined("type", f"{target.storage.name} is {what}, which the device cannot assign")
         if value.spans and len(value.spans) != len(target.spans):
             raise Declined("shape", "the two sides of this assignment differ in rank")
-        unrolled = any((self.origin.key, "store", dim) in self.decisions.unrolled for dim in range(len(target.spans)))
+        unrolled = any(
+            (self.origin.key, "store", dim) in self.decisions.unrolled for dim in range(len(target.spans))
+        )
         if unrolled and self._may_read(value, target):
             # The copies run one after the other, so a later one would see what an earlier one stored.
-            value = self.value_of(self.materialise(replace(value, spans=target.spans, element=value.at), "new", mask))
+            value = self.value_of(
+                self.materialise(replace(value, spans=target.spans, element=value.at), "new", mask)
+            )
         self._fill(target, value, mask, outer)
 
     def _fill(self, target: View, value: Value, mask: Value | None, outer: tuple[Index, ...]) -> None:
@@ -253,7 +302,9 @@ class Evaluator(Builder, ABC):
         self.known = before
         accesses += [access for statement in plain.walk(block) for access in plain.reads(statement)]
         own = self.element(target, positions)
-        return any(a != own and (a.storage is own.storage or a.storage.tag or own.storage.tag) for a in accesses)
+        return any(
+            a != own and (a.storage is own.storage or a.storage.tag or own.storage.tag) for a in accesses
+        )
 
     def materialise(self, value: Value, name: str, mask: Value | None = None) -> View:
         spans = tuple(Span(*(self.capture(e, name) for e in (s.first, s.count, s.step))) for s in value.spans)
@@ -280,5 +331,7 @@ def chosen(number: Expr, items: Sequence[Expr]) -> Expr:
     """`items[number]`."""
     result = items[-1]
     for position in reversed(range(len(items) - 1)):
-        result = apply("select", apply("eq", convert(number, INTEGER), integer(position)), items[position], result)
+        result = apply(
+            "select", apply("eq", convert(number, INTEGER), integer(position)), items[position], result
+        )
     return result

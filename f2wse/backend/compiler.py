@@ -7,11 +7,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+from f2wse.backend.algebra import compile_library
 from f2wse.backend.lower import lower
 from f2wse.backend.memory import MOST_ARRAY_BYTES, WORD, allocate, room_for_arrays, table_shapes
 from f2wse.backend.placement import Grid, Placement, placements, survey
 from f2wse.backend.program_code import program_files
 from f2wse.backend.target import Target
+from f2wse.ir.library import library_calls
 from f2wse.ir.nodes import Region
 from f2wse.ir.refusal import Refusal
 from f2wse.passes.rotate import rotate_copies
@@ -38,6 +40,8 @@ class _Attempt:
 
 def compile_region(region: Region, sizes: Mapping[str, int], target: Target) -> Program:
     """Raises Refusal if the region cannot run with these sizes."""
+    if library_calls(region):
+        return Program(*compile_library(region, sizes, target))
     with _deep_recursion():
         region = specialise(region, sizes)
         if target.optimise:

@@ -3,7 +3,16 @@
 import sys
 from functools import reduce
 
-from f2wse.fortran.operations import REAL_FUNCTIONS, apply, constant, convert, integer, literal, make
+from f2wse.fortran.operations import (
+    REAL_FUNCTIONS,
+    apply,
+    common_type,
+    constant,
+    convert,
+    integer,
+    literal,
+    make,
+)
 from f2wse.fortran.tree import (
     CHARACTER,
     DOUBLE,
@@ -59,10 +68,10 @@ _OTHERS = frozenset(
     fdate findloc fnum fraction getcwd getgid getpid getuid hostnm iachar iall iany iargc ibclr ibits ibset
     ichar ierrno imag index int2 int8 iparity irand is_contiguous is_iostat_end is_iostat_eor isatty ishft
     ishftc isnan leadz len len_trim lgamma lge lgt lle llt lnblnk loc log_gamma logical long lshift malloc
-    maskl maskr matmul max1 maxexponent maxloc mclock merge_bits min1 minexponent minloc nearest new_line
+    maskl maskr max1 maxexponent maxloc mclock merge_bits min1 minexponent minloc nearest new_line
     not null or pack parity popcnt poppar precision product radix ran rand range rank realpart repeat
     rrspacing rshift same_type_as scale scan secnds second selected_char_kind set_exponent shifta shiftl
-    shiftr short sind sizeof spacing stat storage_size system tand time time8 trailz transfer transpose
+    shiftr short sind sizeof spacing stat storage_size system tand time time8 trailz transfer
     trim unpack verify xor""".split()  # noqa: SIM905
 )
 
@@ -88,6 +97,7 @@ _DUMMIES = {
     **{"atan2": "y x", "sign": "a b", "merge": "tsource fsource mask", "norm2": "x", "shape": "source"},
     **{"dot_product": "vector_a vector_b", "cshift": "array shift dim?", "spread": "source dim ncopies"},
     **{"eoshift": "array shift boundary? dim?", "reshape": "source shape", "allocated": "array"},
+    **{"matmul": "matrix_a matrix_b", "transpose": "matrix"},
     **{"associated": "pointer", "selected_real_kind": "p? r?", "selected_int_kind": "r"},
 }
 _LIMITS = {
@@ -210,7 +220,9 @@ def _whole(name: str, args: list[Expr | None]) -> Expr | None:
             return squares and apply("sqrt", squares)
         case "spread":
             rank += 1
-        case "cshift" | "eoshift":
+        case "matmul" if args[1] and first.type.is_number and args[1].type.is_number:
+            type, rank = common_type(first, args[1]), rank + args[1].rank - 2
+        case "cshift" | "eoshift" | "transpose":
             pass
         case _:
             return None

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from f2wse.ir.library import library_calls, with_sizes
 from f2wse.ir.nodes import (
     Apply,
     At,
@@ -35,6 +36,8 @@ from f2wse.passes.inline import inline_temporaries
 
 def specialise(region: Region, sizes: Mapping[str, int]) -> Region:
     """Raises Refusal if these sizes are sure to take a subscript out of bounds or to fail a check."""
+    if library_calls(region):  # their subscripts come from index arrays, and are checked at run time
+        return with_sizes(region, sizes)
     region = _substitute(region, {size.name: int(sizes[size.name]) for size in region.sizes})
     _refuse_certain_faults(region)
     # Inlining comes first because it brings a guarded read and its condition together.
