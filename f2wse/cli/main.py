@@ -1,17 +1,20 @@
 """The command `f2wse`. Each command imports the translator only when it runs, so that help is quick."""
 
+import io
+import signal
 import sys
 from typing import Annotated
 
 import typer
 
+from f2wse.cli.check import check
 from f2wse.cli.emulate import emulate
 from f2wse.cli.run import run
 from f2wse.cli.translate import translate
 from f2wse.diagnostics import Diagnostic, InputError
 from f2wse.version import VERSION
 
-_COMMANDS = {"translate": translate, "run": run, "emulate": emulate}
+_COMMANDS = {"translate": translate, "run": run, "check": check, "emulate": emulate}
 _OWN_OPTIONS = ("--help", "-h", "--version")
 
 app = typer.Typer(
@@ -21,9 +24,8 @@ app = typer.Typer(
     no_args_is_help=True,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(translate)
-app.command()(run)
-app.command(context_settings={"allow_interspersed_args": False})(emulate)
+for _command in _COMMANDS.values():  # the options after a script are the script's
+    app.command(context_settings={"allow_interspersed_args": _command is not emulate})(_command)
 
 
 def _show_version(wanted: bool) -> None:
@@ -49,8 +51,13 @@ def main() -> None:
     if words and words[0] not in (*_COMMANDS, *_OWN_OPTIONS):
         words.insert(0, "translate")
     program_arguments: list[str] = []
-    if words[:1] == ["run"] and "--" in words:  # the parser would take them for more files
+    if words[:1] in (["run"], ["check"]) and "--" in words:  # the parser would take them for more files
         words, program_arguments = words[: words.index("--")], words[words.index("--") + 1 :]
+    for number in (signal.SIGTERM, signal.SIGHUP):  # so that temporary files and children are cleared away
+        if signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, lambda received, _: sys.exit(128 + received))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(words, prog_name="f2wse", obj=program_arguments)
     except InputError as error:

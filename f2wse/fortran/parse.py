@@ -5,17 +5,31 @@ mis-nests loops that share a label, and gives up on a file for one statement tha
 """
 
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from f2wse.fortran import grammar
 from f2wse.fortran.grammar import Unreadable, parse
-from f2wse.fortran.source import Line
+from f2wse.fortran.source import Line, error
 from f2wse.fortran.text import NAME, outline
 
-__all__ = ["TYPE", "Classified", "Node", "Unreadable", "classify", "listed", "name_of", "parse", "rule_of"]
+__all__ = [
+    "TYPE",
+    "Classified",
+    "Node",
+    "Unreadable",
+    "classify",
+    "classify_all",
+    "listed",
+    "name_of",
+    "parse",
+    "rule_of",
+]
 
 Node = Any  # a grammar.Node, or whatever else its items hold
+
+DEEPEST_CONSTRUCT = 100
 
 TYPE = r"(?:integer|real|logical|character|complex|double\s*precision|double\s*complex|byte|type|class)"
 _TYPE_SPEC = rf"{TYPE}\s*(?:\*\s*\d+|\*?\s*\(#*\))?"
@@ -65,6 +79,8 @@ _KINDS = {
     },
 }
 _PATTERNS = [(kind, re.compile(pattern)) for kind, pattern in _KINDS.items()]
+_OPENERS = ("do", "do while", "if then", "select case", "select other", "associate", "block")
+_CLOSED = ("do", "if", "select", "associate", "block")
 _CONSTRUCT_NAME = re.compile(rf"({NAME})\s*:(?!:)\s*")
 
 
@@ -90,6 +106,25 @@ def classify(line: Line) -> Classified:
         if found := pattern.match(shape):
             return Classified(line, kind, name, text[: found.end()].strip(), text[found.end() :].strip())
     return Classified(line, "unknown", name, "", text)
+
+
+def classify_all(lines: Iterable[Line]) -> Iterator[Classified]:
+    """Raises InputError if constructs are nested too deeply."""
+    opened: list[int | None] = []  # with the label that ends each, if one does
+    for item in map(classify, lines):
+        line = item.line
+        if line.label is not None and line.label in opened:
+            del opened[opened.index(line.label) :]
+        elif item.kind == "end" and item.rest.lower().startswith(_CLOSED):
+            del opened[-1:]
+        elif item.kind in _OPENERS:
+            label = re.match(r"\d{1,5}", item.rest) if item.kind.startswith("do") else None
+            opened.append(int(label[0]) if label else None)
+        if len(opened) > DEEPEST_CONSTRUCT:
+            raise error(
+                line.file, line.first, f"constructs are nested more than {DEEPEST_CONSTRUCT} deep", "limit"
+            )
+        yield item
 
 
 def rule_of(node: Node) -> str:

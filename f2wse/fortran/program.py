@@ -1,9 +1,6 @@
 """All the files of a program to their resolved units."""
 
-import os
 import re
-import subprocess
-import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,9 +8,11 @@ from pathlib import Path
 from f2wse.diagnostics import Diagnostic
 from f2wse.fortran import declarations
 from f2wse.fortran.declarations import Declarer, byte_size
+from f2wse.fortran.dialect import BY_SUFFIX, Dialect
 from f2wse.fortran.expressions import Globals, Resolver
-from f2wse.fortran.parse import Classified, Unreadable, classify
-from f2wse.fortran.source import Line, SourceFile, compiler, complaints, error, flags, read_source
+from f2wse.fortran.judge import judge
+from f2wse.fortran.parse import Classified, Unreadable, classify_all
+from f2wse.fortran.source import Line, SourceFile, error, flags, read_source
 from f2wse.fortran.statements import BodyReader, statement_function
 from f2wse.fortran.text import NAME, bracketed, names, outline, split
 from f2wse.fortran.tree import Assignment, Generic, Opaque, Scope, Symbol, whole
@@ -52,9 +51,11 @@ class _Unit:
             yield from child.tree()
 
 
-def read_program(paths: Sequence[Path], include_dirs: Sequence[Path], defines: Sequence[str]) -> Program:
+def read_program(
+    paths: Sequence[Path], include_dirs: Sequence[Path], defines: Sequence[str], dialect: Dialect = BY_SUFFIX
+) -> Program:
     """Raises InputError."""
-    files = [read_source(path, include_dirs, defines) for path in paths]
+    files = [read_source(path, include_dirs, defines, dialect) for path in paths]
     reader = _Reader()
     units = [unit for file in files for unit in _units(file)]
     for unit in units:
@@ -66,7 +67,7 @@ def read_program(paths: Sequence[Path], include_dirs: Sequence[Path], defines: S
     scopes = tuple(inner.scope for unit in units for inner in unit.tree())
     needs = {file: tuple(reader.needs.get(file, {})) for file in files}
     ordered = _in_order(files, needs)
-    warnings = _judge(reader.unreadable, ordered, flags(include_dirs, defines))
+    warnings = judge(reader.unreadable, ordered, flags(include_dirs, defines, dialect), dialect)
     return Program(ordered, needs, scopes, _match_common(scopes), warnings)
 
 
@@ -75,8 +76,8 @@ def _units(file: SourceFile) -> list[_Unit]:
     stack: list[_Unit] = []
     interfaces = 0
     in_type = False
-    for line in file.lines:
-        item = classify(line)
+    for item in classify_all(file.lines):
+        line = item.line
         expects_unit = not stack or (stack[-1].scope.contains is not None and not interfaces)
         if expects_unit and item.kind != "end unit":
             if item.kind not in _UNITS and stack:
@@ -184,11 +185,9 @@ class _Reader:
         if unit.children:
             resolver = Resolver(unit.scope, self.shared)
             for item in unit.items[unit.executable :]:
-                if item.kind in ("assignment", "do") and (
-                    found := re.search(rf"({NAME})\s*=", item.rest, re.I)
-                ):
-                    if "%" not in item.rest[: found.start()] and "(" not in item.rest[: found.start()]:
-                        resolver.symbol(found[1])
+                found = item.kind in ("assignment", "do") and re.search(rf"({NAME})\s*=", item.rest, re.I)
+                if found and not re.search(r"[%(]", item.rest[: found.start()]):
+                    resolver.symbol(found[1])
 
     def _specification(
         self, scope: Scope, items: list[Classified], position: int, unit: _Unit | None = None
@@ -363,33 +362,3 @@ def _match_common(scopes: Sequence[Scope]) -> dict[Symbol, Symbol]:
             if any(low < 0 or (low < end and start < high) for low, high in others):
                 member.obstacle = member.obstacle or f"COMMON /{block}/ is laid out differently elsewhere"
     return representatives
-
-
-def _judge(lines: list[Line], files: tuple[SourceFile, ...], options: list[str]) -> tuple[Diagnostic, ...]:
-    """The compiler tells a syntax error from valid Fortran that is merely beyond this reader."""
-    if not lines:
-        return ()
-    with tempfile.TemporaryDirectory() as folder:
-        command = [
-            *compiler(),
-            "-fsyntax-only",
-            "-std=legacy",
-            "-ffree-line-length-none",
-            f"-J{folder}",
-            *options,
-        ]
-        command += [os.path.join(".", file.path) for file in files]
-        try:
-            done = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, check=False)
-        except OSError:
-            raise error(
-                lines[0].file, lines[0].first, f"cannot read `{lines[0].text[:60]}`", "syntax"
-            ) from None
-    for file, number, text in complaints(os.fsdecode(done.stderr)):
-        for line in lines:
-            if os.path.basename(file) == os.path.basename(line.file) and line.first <= number <= line.last:
-                raise error(line.file, number, f"syntax error in `{line.text[:60]}`: {text}", "syntax")
-    text = "this statement is not understood, so it and what it touches stay on the host"
-    return tuple(
-        Diagnostic(line.file, line.first, "warning", text, "unreadable") for line in dict.fromkeys(lines)
-    )

@@ -12,21 +12,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from f2wse.fortran.dialect import BY_SUFFIX, Dialect
-from f2wse.fortran.preprocess import compiler, complaints, error, preprocess
+from f2wse.fortran.dialect import BY_SUFFIX, STANDARD_LENGTH, Dialect
+from f2wse.fortran.preprocess import error, preprocess
 from f2wse.fortran.text import masked, nesting, split, without_blanks
 
-__all__ = [
-    "BOM",
-    "Directive",
-    "Line",
-    "SourceFile",
-    "compiler",
-    "complaints",
-    "error",
-    "flags",
-    "read_source",
-]
+__all__ = ["BOM", "Directive", "Line", "SourceFile", "error", "flags", "read_source"]
 
 BOM = b"\xef\xbb\xbf"
 
@@ -72,6 +62,7 @@ class SourceFile:
     lines: tuple[Line, ...]
     directives: tuple[Directive, ...]
     includes: tuple[Path, ...] = ()  # by INCLUDE or #include, at any depth
+    width: int = STANDARD_LENGTH  # of fixed form; 0 for no limit
 
 
 class _Row(NamedTuple):
@@ -106,7 +97,9 @@ def read_source(
     )
     joined = _fixed_form(rows, reader.width) if fixed else _free_form(rows)
     lines = tuple(_within_limits(part) for line in joined for part in _statements(line, fixed))
-    return SourceFile(path, data, fixed, lines, directives, tuple(dict.fromkeys(reader.includes)))
+    return SourceFile(
+        path, data, fixed, lines, directives, tuple(dict.fromkeys(reader.includes)), dialect.fixed_line_length
+    )
 
 
 def _read_bytes(path: Path) -> bytes:

@@ -13,13 +13,18 @@ from typing import NoReturn
 from f2wse.host.errors import file_error
 from f2wse.host.folder import locked
 from f2wse.host.makefile import APP
+from f2wse.host.manifest import read_manifest
 from f2wse.host.options import Settings, Translation
 from f2wse.host.run_log import RegionLog, write_run_log
 
 
-def build(folder: Path) -> Path:
+def build(translation: Translation) -> Path:
     """Gives the program. The compiler's messages are shown only if it fails."""
+    folder = translation.folder
+    if not translation.has_main:
+        raise file_error(folder, "there is nothing to run: the files hold no main program", "no-main")
     environment = {name: value for name, value in os.environ.items() if name not in ("MAKEFLAGS", "MFLAGS")}
+    environment.pop("F2WSE_FROM", None)
     for name in ("FC", "FFLAGS", "LDLIBS"):
         if environment.get(name, "").strip():
             environment[name] = _for_make(name, environment[name])
@@ -30,6 +35,9 @@ def build(folder: Path) -> Path:
         if shutil.which(tool) is None:
             raise file_error("f2wse", f"cannot find {tool}; {advice}", "missing-tool")
     with locked(folder):
+        if read_manifest(folder).stamp != translation.stamp:
+            text = "another f2wse has just translated other files into this folder; give each its own with -o"
+            raise file_error(folder, text, "output-folder")
         done = subprocess.run(
             ["make", "--silent", "--no-print-directory"],
             cwd=folder,
@@ -42,28 +50,24 @@ def build(folder: Path) -> Path:
     if done.returncode:
         sys.stderr.write(done.stdout.decode(errors="replace"))
         raise file_error(folder / "Makefile", "the host program did not build", "build-failed")
-    return folder / APP
+    return (folder / APP).absolute()
+
+
+def program_environment(settings: Settings) -> dict[str, str]:
+    chosen = {"DEVICE": settings.device, "CMADDR": settings.cmaddr, "APPLIANCE": settings.appliance}
+    cleared = {"F2WSE_DIR": "", "F2WSE_CHECK": ""}
+    return {**os.environ, **cleared, **{f"F2WSE_{name}": value or "" for name, value in chosen.items()}}
 
 
 def become_program(translation: Translation, settings: Settings, arguments: Sequence[str]) -> NoReturn:
     """Builds the program and executes it in place, so streams, signals and status are the program's own."""
-    folder = translation.folder
-    if not translation.has_main:
-        raise file_error(folder, "there is nothing to run: the files hold no main program", "no-main")
-    app = str(build(folder).absolute())
+    app = str(build(translation))
     # A run that reaches no region starts no launcher.
-    write_run_log(folder, settings.device, map(RegionLog, translation.regions))
-    chosen = {
-        "DEVICE": settings.device,
-        "CMADDR": settings.cmaddr,
-        "APPLIANCE": settings.appliance,
-        "DIR": "",
-    }
-    environment = {**os.environ, **{f"F2WSE_{name}": value or "" for name, value in chosen.items()}}
+    write_run_log(translation.folder, settings.device, map(RegionLog, translation.regions))
     sys.stderr.flush()
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # which Python ignores, and the program would inherit
         signal.signal(number, signal.SIG_DFL)
-    os.execve(app, [app, *arguments], environment)
+    os.execve(app, [app, *arguments], program_environment(settings))
 
 
 def _for_make(name: str, value: str) -> str:

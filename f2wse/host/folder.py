@@ -7,7 +7,9 @@ import fcntl
 import hashlib
 import json
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
+import signal
+import threading
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
@@ -41,6 +43,41 @@ def locked(folder: Path) -> Iterator[None]:
         yield
     finally:
         os.close(handle)
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Makes Ctrl-C wait, so that it never leaves half a translation."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    caught: list[int] = []
+    numbers = [n for n in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) is not None]
+    handlers = {n: signal.signal(n, lambda number, _: caught.append(number)) for n in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        if caught:
+            signal.raise_signal(caught[0])
+
+
+def write_own_file(path: Path, data: bytes, is_ours: Callable[[bytes], bool], inputs: Iterable[Path]) -> None:
+    """For a file outside any ledger. `is_ours` tells an earlier version from something of the user's."""
+    target = Path(os.path.realpath(path))
+    if any(os.path.realpath(other) == str(target) for other in inputs):
+        raise file_error(path, "an input cannot be output too; choose another name", "output-folder")
+    try:
+        if path.is_char_device() or path.is_fifo():
+            path.write_bytes(data)
+        elif target.exists() and (held := target.read_bytes()) and not is_ours(held):
+            text = "something that f2wse did not write is in the way; move it, or choose another name"
+            raise file_error(path, text, "output-folder")
+        else:
+            replace_file(target, data)
+    except OSError as error:
+        raise file_error(path, f"cannot write here: {error.strerror}", "output-folder") from None
 
 
 def replace_file(path: Path, data: bytes) -> None:

@@ -52,10 +52,12 @@ def host_module() -> str:
 ! What the translated program calls. Written by f2wse.
 module f2wse_host
   use, intrinsic :: iso_c_binding
-  use f2wse_link, f2wse_run => link_run, f2wse_decline => link_decline, f2wse_close => link_close
+  use f2wse_link, f2wse_run => link_run, f2wse_decline => link_decline, f2wse_close => link_close, &
+      f2wse_meet => link_meet, f2wse_resume => link_resume, f2wse_step => link_step
   implicit none
   private
   public :: f2wse_open, f2wse_put, f2wse_get, f2wse_run, f2wse_decline, f2wse_close
+  public :: f2wse_meet, f2wse_resume, f2wse_step
 
   ! Spliced code sets this to enter an inlined procedure again, for a call-out or for its saved variables.
   integer, public :: f2wse_entry = 0

@@ -6,6 +6,7 @@ The last two are the numbers of inherited pipes.
 """
 
 import fcntl
+import json
 import os
 import select
 import signal
@@ -14,20 +15,26 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 from types import FrameType
+from typing import TYPE_CHECKING
 
 from f2wse.diagnostics import Diagnostic, InputError, Level
 from f2wse.host import manifest
+from f2wse.host.check.findings import VARIABLE, CheckRequest
 from f2wse.host.devices import Devices
 from f2wse.host.errors import RunError, describe_bug
 from f2wse.host.options import Settings
 from f2wse.host.protocol import REPORTED, Action, Link, Request
 from f2wse.host.run_log import write_run_log
-from f2wse.host.visit import Visit
+from f2wse.host.visit import Visit, Warn
 from f2wse.ir.nodes import Region, Source
 from f2wse.ir.refusal import Refusal
 from f2wse.ir.text import IRSyntaxError, parse_region
 from f2wse.ir.verify import InvalidRegion, verify
 
+if TYPE_CHECKING:
+    from f2wse.host.check.checker import Checker
+
+_RECURSION_LIMIT = 20_000  # a sum of n terms is a tree n deep
 _NOWHERE = Source("f2wse", 0)
 _ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
@@ -43,6 +50,7 @@ class Launcher:
         self.devices = Devices(folder, translation, _settings(translation.settings), self.note)
         self.regions: dict[str, Region] = {}
         self.visits: list[Visit] = []  # a call-out may reach another region, or the same one
+        self.checker = _checker(self.devices, self.warn)
         self.said: set[tuple[Source, str]] = set()
 
     def serve(self) -> None:
@@ -52,6 +60,8 @@ class Launcher:
         self.devices.close()
 
     def answer(self, request: Request) -> None:
+        if self.checker and self.checker.answer(request, self.link):
+            return
         if request.action is Action.OPEN:
             self.visits.append(self.open(request.text))
         visit = self.visits[-1]
@@ -72,11 +82,14 @@ class Launcher:
                 if visit.paused:  # the program has jumped out of a call-out
                     self.devices.unload()
                 self.visits.pop()
-                self.link.reply(bool(self.visits) and not self.visits[-1].on_host)
+                outer = bool(self.visits) and not self.visits[-1].on_host
+                self.link.reply(self.checker.closed(visit) if self.checker else outer)
 
     def open(self, name: str) -> Visit:
         if name not in self.regions:
             self.regions[name] = _read_region(self.folder / name / "region.sir")
+        if self.checker:
+            return self.checker.open(self.regions[name])
         visit = Visit(self.regions[name], self.devices, self.warn)
         if self.devices.name == "host":
             visit.decline(None)
@@ -99,6 +112,8 @@ class Launcher:
 
     def finish(self) -> None:
         self.devices.release()
+        if self.checker:
+            self.checker.finish()
         try:
             write_run_log(self.folder, self.devices.name, self.devices.logs.values())
         except OSError as error:
@@ -107,6 +122,14 @@ class Launcher:
 
 def _say(source: Source, level: Level, text: str, code: str) -> None:
     print(Diagnostic(source.file, source.line, level, text, code), file=sys.stderr, flush=True)
+
+
+def _checker(devices: Devices, warn: Warn) -> "Checker | None":
+    if not os.environ.get(VARIABLE):
+        return None
+    from f2wse.host.check.checker import Checker
+
+    return Checker(CheckRequest(**json.loads(os.environ[VARIABLE])), devices, warn)
 
 
 def _settings(translated: Settings) -> Settings:
@@ -125,15 +148,20 @@ def _read_region(path: Path) -> Region:
     return region
 
 
-def _find_folder(translated_to: str) -> Path:
-    """A program that still lies in its output folder uses that, wherever it has been moved or copied."""
+def _find_folder(translated_to: Path, stamp: str) -> Path:
+    """The program may have been moved or copied, in its output folder or with a folder around both."""
     if chosen := os.environ.get("F2WSE_DIR"):
         return Path(chosen).absolute()
     with suppress(OSError):
-        beside = Path(os.readlink(f"/proc/{os.getppid()}/exe")).parent
-        if (beside / manifest.NAME).is_file():
-            return beside
-    return Path(translated_to)
+        program = Path(os.readlink(f"/proc/{os.getppid()}/exe"))
+        if (program.parent / manifest.NAME).is_file():
+            return program.parent
+        ends = [Path(*translated_to.parts[n:]) for n in range(len(translated_to.parts) - 1, 0, -1)]
+        for candidate in (around / end for around in program.parents for end in ends):
+            with suppress(RunError):
+                if manifest.read_manifest(candidate).stamp == stamp:
+                    return candidate
+    return translated_to
 
 
 def _take_pipes(requests: int, replies: int) -> Link:
@@ -166,6 +194,7 @@ def _end(number: int, _: FrameType | None) -> None:
 
 
 def main(folder: str, stamp: str, requests: str, replies: str) -> int:
+    sys.setrecursionlimit(_RECURSION_LIMIT)
     link = _take_pipes(int(requests), int(replies))
     for number in _ENDING_SIGNALS:
         if number == signal.SIGTERM or signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
@@ -173,7 +202,7 @@ def main(folder: str, stamp: str, requests: str, replies: str) -> int:
     threading.Thread(target=_watch_program, args=(link.requests.fileno(),), daemon=True).start()
     launcher = None
     try:
-        launcher = Launcher(_find_folder(folder), stamp, link)
+        launcher = Launcher(_find_folder(Path(folder), stamp), stamp, link)
         launcher.serve()
     except (EOFError, BrokenPipeError):
         return 1

@@ -63,6 +63,7 @@ class Options:
     sizes: Mapping[str, int] = field(default_factory=dict)
     strict: bool = False
     dialect: Dialect = BY_SUFFIX
+    nominal: Mapping[str, int] = field(default_factory=dict)  # guesses at sizes that only a run will know
     checked: bool = False  # whether the host code gets the hooks of `f2wse check`
 
     def __post_init__(self) -> None:
@@ -87,6 +88,7 @@ class Translation:
     declined: tuple[Diagnostic, ...]  # loops that stay on the host
     notes: tuple[Diagnostic, ...]
     has_main: bool  # whether the folder's Makefile builds a program
+    stamp: str = field(default="", repr=False)  # internal: tells this translation from a later one
 
 
 def _one_of(what: str, value: str, allowed: tuple[str, ...]) -> None:

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from f2wse.host.errors import RunError
 from f2wse.ir.nodes import Type
 
-VERSION = 1
+VERSION = 2
+STOP = -3  # the reply that ends the program
 REPORTED = 70  # the exit status which tells the program that the cause has been printed
 
 _HEADER = struct.Struct("=15q")
@@ -29,6 +30,9 @@ class Action(IntEnum):
     DECLINE = 5
     CLOSE = 6
     QUIT = 7
+    MEET = 8
+    RESUME = 9
+    STEP = 10
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,8 +11,8 @@ from f2wse.backend.target import Target
 from f2wse.host.folder import LEDGER, remove_files
 from f2wse.host.options import Settings
 from f2wse.ir.nodes import Region
+from f2wse.ir.printer import format_region
 from f2wse.ir.reference import reference_source
-from f2wse.ir.text import format_region
 from f2wse.passes.specialise import specialise
 
 EMULATED_PES = (24, 24)  # more would make the emulator slow, for no gain

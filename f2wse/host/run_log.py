@@ -7,6 +7,7 @@ from pathlib import Path
 from f2wse.host.folder import as_json, replace_file
 
 NAME = "run.json"
+CHECK_NAME = "check.json"
 
 
 @dataclass(slots=True)

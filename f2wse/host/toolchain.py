@@ -14,11 +14,11 @@ from pathlib import Path
 
 from f2wse.host.errors import RunError, file_error
 from f2wse.host.folder import digest_of, locked
+from f2wse.host.installation import installation
 from f2wse.host.options import Settings
 from f2wse.host.region_folder import COMPILED_PREFIX, VARIANT_PREFIX, cslc_options
 from f2wse.host.run_log import RegionLog
 from f2wse.host.server import Server, kill_group
-from f2wse.version import VERSION
 
 _COMPLETE = ".f2wse-complete"  # in a folder of cslc's, once it has succeeded
 _LINES_SHOWN = 30
@@ -124,7 +124,7 @@ def find_toolchain(settings: Settings) -> Iterator[Toolchain]:
     from f2wse.emulator.tools import emulated_tools
 
     with emulated_tools() as environment, tempfile.TemporaryDirectory(prefix="f2wse-") as scratch:
-        yield Toolchain(settings, environment, f"emulator {VERSION}", Path(scratch))
+        yield Toolchain(settings, environment, f"emulator {installation()}", Path(scratch))
 
 
 def _sources(folder: Path) -> dict[str, bytes]:

@@ -8,13 +8,15 @@ module f2wse_link
   implicit none
   private
   public :: link_open, link_put, link_get, link_run, link_decline, link_close
+  public :: link_meet, link_resume, link_step
 
   integer, parameter :: long = c_int64_t
 
   ! The protocol; f2wse/host/protocol.py is its other half.
-  integer(long), parameter :: protocol = 1
+  integer(long), parameter :: protocol = 2
   integer(long), parameter :: do_open = 1, do_put = 2, do_get = 3, do_run = 4, do_decline = 5
-  integer(long), parameter :: do_close = 6, do_quit = 7
+  integer(long), parameter :: do_close = 6, do_quit = 7, do_meet = 8, do_resume = 9, do_step = 10
+  integer(long), parameter :: following = -2, stop_now = -3, unhooked = -4  ! replies, under `f2wse check`
   integer, parameter :: reported = 70  ! the launcher's exit status after it has printed the cause
 
   ! The same on Linux, macOS and the BSDs.
@@ -30,6 +32,7 @@ module f2wse_link
   integer(c_int) :: ending = 0  ! the launcher's wait status, once it has ended
   logical :: ended = .false.
   logical :: wanted = .false.  ! whether the launcher has a use for the open region's data
+  logical :: checking = .false.  ! whether it has a use for the hooks
 
   interface
     integer(c_int) function c_pipe(ends) bind(c, name='pipe')
@@ -136,6 +139,7 @@ contains
     if (threaded()) return
     call request(do_run, '', layout())
     link_run = int(reply())
+    checking = checking .or. link_run == following
   end function link_run
 
   subroutine link_decline(reason)
@@ -146,10 +150,50 @@ contains
   end subroutine link_decline
 
   subroutine link_close()
+    integer(long) :: outer
     if (threaded()) return
     call request(do_close, '', layout())
-    wanted = reply() /= 0  ! for the region around this one, if there is one
+    outer = reply()  ! the state of the region around this one, if there is one
+    wanted = outer /= 0
+    checking = outer == following
   end subroutine link_close
+
+  ! The hooks of `f2wse check`, in the original loop. f2wse/host/check/lockstep.py explains them.
+  integer function link_meet(region, call_outs)
+    character(*), intent(in) :: region
+    integer, intent(in) :: call_outs(:)
+    character(:), allocatable :: text
+    integer :: n
+    link_meet = -1
+    if (.not. checking) return
+    text = region
+    do n = 1, size(call_outs)
+      text = text // ' ' // decimal(int(call_outs(n), c_int))
+    end do
+    link_meet = hook(do_meet, text)
+  end function link_meet
+
+  integer function link_resume(region)
+    character(*), intent(in) :: region
+    link_resume = hook(do_resume, region)
+  end function link_resume
+
+  integer function link_step(region)
+    character(*), intent(in) :: region
+    link_step = hook(do_step, region)
+  end function link_step
+
+  integer function hook(action, text)
+    integer(long), intent(in) :: action
+    character(*), intent(in) :: text
+    hook = -1
+    if (.not. checking) return
+    if (threaded()) return
+    call request(action, text, layout())
+    hook = int(reply())
+    wanted = wanted .or. hook >= 0
+    checking = hook /= unhooked
+  end function hook
 
   ! There is one link, so a region that several threads may reach runs as the original loop.
   logical function threaded()
@@ -300,6 +344,7 @@ contains
     integer(long), target, volatile :: answer
     call receive(address_of(c_loc(answer)), 8_long)
     reply = answer
+    if (reply == stop_now) call c_exit(0)
   end function reply
 
   subroutine send(address, count)

@@ -143,7 +143,8 @@ def test_a_long_table_has_no_operators(tmp_path):
     assert len(read(tmp_path, b"data x /" + b"3*-1.0e-3, &\n" * 10_001 + b"0/\n").lines) == 1
 
 
-def test_includes_that_multiply_are_refused(tmp_path):
+def test_includes_that_multiply_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(source, "MOST_INCLUDES", 100)
     for level in range(18):
         support.write(tmp_path, f"include '{level + 1}.h'\n" * 9, f"{level}.h")
     with pytest.raises(InputError, match=r"may include.*\[limit"):

@@ -9,7 +9,7 @@ import pytest
 import support
 
 import f2wse
-from f2wse.host import translator
+from f2wse.host import pipeline
 from f2wse.ir.text import parse_region
 from f2wse.splice import HostFile, Offload, Offloaded
 
@@ -71,7 +71,7 @@ def built(tmp_path_factory) -> Path:
     result = Offload(regions, (), (), (HostFile(source, source.read_bytes(), ()),), has_main=True)
     folder = tmp_path_factory.mktemp("built") / "out"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(translator, "offload", lambda *_: result)
+        patch.setattr(pipeline, "offload", lambda *_: result)
         f2wse.translate(source, folder, precision="single")
     support.succeed(["make", "FFLAGS=-O2 -fcheck=all -std=f2018"], folder)
     return folder
