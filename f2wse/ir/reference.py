@@ -31,9 +31,11 @@ def reference_source(region: ir.Region) -> str:
         "",
         "",
     ]
+    device = _device(region, "Reference")
     if library_calls(region):
-        lines += [_support("library_support"), _support("library_examples"), *example_lines(region), "", ""]
-    return "\n".join([*lines, *_device(region, "Reference")]) + "\n"
+        supports = (_support("library_support"), _support("library_examples"), "")
+        device = [*supports, *device, "", "", *example_lines(region)]
+    return "\n".join([*lines, *device]) + "\n"
 
 
 def operations_source(region: ir.Region) -> str:

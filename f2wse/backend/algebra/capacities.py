@@ -13,6 +13,7 @@ Pes = tuple[int, int]
 FEWEST_LINES = 8  # rows or columns that are worth a line of PEs
 FEWEST_TERMS = 32  # multiply-adds that are worth a PE
 SPARE_ENTRIES = 16
+USUAL_IMBALANCE = 1.06  # of the fullest PE over the mean, when PEs are nearly full
 STEP_WORDS = 5  # as in products.csl
 ITEM_BYTES = {"f32": 4, "i16": 2}
 
@@ -150,7 +151,7 @@ def _filled(demands: Sequence[Demand], pes: Pes, width: int, slack: float, share
             steps = math.ceil(share * min(2, pes[0]) * rows) + 1
         elif demand.follows:
             columns = max(columns, stages[-1].rows)
-        even = _rounded(demand.entries) / (pes[0] * pes[1])
+        even = (_rounded(demand.entries) if slack else USUAL_IMBALANCE * demand.entries) / (pes[0] * pes[1])
         # One full row and one full column, and chance.
         entries = math.ceil(share * even + slack * (rows + columns + even / 4)) + SPARE_ENTRIES
         entries = entries if kind == "sample" else min(entries, rows * columns)

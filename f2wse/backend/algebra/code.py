@@ -104,7 +104,8 @@ class LibraryCode:
         room += f"; a row or column has {stage.width} words" * (stage.width > 1)
         title = f"// Stage {number}: {TITLES[demand.kind]} at {where(demand.call.source)}."
         yield [title, f"// Room for {room}.", *map(_declaration, stage.arrays(number))]
-        sums, views, maps = f"sums_{number}", {}, []
+        sums, maps = f"sums_{number}", []
+        views: dict[str, str] = {}
         # The first result overwrites the sums, so it comes last.
         for n, value in reversed(list(enumerate(demand.finish.values))):
             if n or value != TOTAL:
