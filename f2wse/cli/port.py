@@ -1,0 +1,86 @@
+"""`f2wse port`."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from f2wse.cli import options as o
+from f2wse.host.options import Options
+
+Paths = Annotated[
+    list[Path], typer.Argument(metavar="PATH...", help="Kernel files, or folders to search.", readable=False)
+]
+Jobs = Annotated[
+    int | None,
+    typer.Option("-j", "--jobs", min=1, metavar="N", help="Processes; by default one for each core."),
+]
+Check = Annotated[
+    bool, typer.Option("--check", help="Hold each port against its kernel, built with gfortran.")
+]
+Depth = Annotated[
+    int | None,
+    typer.Option(
+        "--stencil-depth", min=1, max=8, metavar="N", help="As in the invoke; by default what the body needs."
+    ),
+]
+
+
+@o.with_options
+def port(
+    paths: Paths,
+    output: o.Output = o.DEFAULT_OUTPUT,
+    jobs: Jobs = None,
+    check: Check = False,
+    stencil_depth: Depth = None,
+    *,
+    options: Options,
+) -> None:
+    """Port the PSyclone kernels of LFRic and GOcean in a batch."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    from f2wse.kernels.batch import port_all
+    from f2wse.kernels.outcomes import JSON_NAME, printable, tables
+    from f2wse.kernels.ports import Choices
+
+    if options.dialect.flags():
+        raise typer.BadParameter(
+            "kernels are read in free form, and preprocessed if their suffix is in capitals"
+        )
+    messages = Console(stderr=True)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    try:
+        with Progress(*columns, console=messages, transient=True, disable=not messages.is_terminal) as bar:
+            row = bar.add_task("porting", total=None)
+            batch = port_all(
+                paths,
+                output,
+                Choices(options, stencil_depth),
+                jobs or os.cpu_count() or 1,
+                check,
+                lambda done, total: bar.update(row, completed=done, total=total),
+            )
+    except KeyboardInterrupt:
+        print("f2wse: note: the same command goes on from here [interrupted]", file=sys.stderr)
+        raise typer.Exit(130) from None
+
+    console = Console(highlight=False, width=None if sys.stdout.isatty() else 160)
+    for table in tables(batch.outcomes):
+        console.print(table, "")
+    print(printable(f"{batch.files} files, {batch.unchanged} unchanged; see {output / JSON_NAME}"))
+    problems = [
+        f"{output / name}: note: keeping the edits made by hand [hand-edit]" for name in batch.kept_edits
+    ]
+    wrong = [outcome for outcome in batch.outcomes if outcome.status == "mismatch"]
+    problems += (f"{k.file}:{k.line}: error: {k.name}: {k.reason} [mismatch]" for k in wrong)
+    problems += (
+        f"{k.where}: warning: {k.reason} [{k.code}]" for k in batch.outcomes if k.kind == "unreadable"
+    )
+    nothing = options.strict and not any(outcome.routine for outcome in batch.outcomes)
+    problems += ["f2wse: error: nothing was ported [nothing-offloaded]"] if nothing else []
+    for problem in dict.fromkeys(problems):
+        print(printable(problem), file=sys.stderr)
+    raise typer.Exit(1 if wrong or nothing else 0)

@@ -1,0 +1,228 @@
+! Lays LFRic's cells and dofs out on a grid, for the routines that `f2wse port` writes. Written by f2wse.
+!
+! Whatever a rewritten kernel assumes of the mesh is checked here. A procedure that finds it untrue says why
+! in `problem`, and none does anything once `problem` is set.
+module f2wse_mesh
+  use, intrinsic :: iso_fortran_env, only: error_unit
+  implicit none
+  private
+  public :: f2wse_layout, f2wse_require, f2wse_deal_cells, f2wse_walk_cells, f2wse_place_dofs
+  public :: f2wse_place_stencil, f2wse_measure, f2wse_addresses, f2wse_fall_back
+
+  ! How often a ported routine has run the original loop because of the mesh or the data.
+  integer, public, protected :: f2wse_fallbacks = 0
+
+  integer, parameter :: west = 1, south = 2, east = 3, north = 4
+
+  type :: f2wse_layout
+    integer :: nx = 0, ny = 0, ncells = 0
+    integer :: depth = 0  ! of the stencils
+    integer :: rim(4) = 0  ! on each side: `depth` if the mesh ends there, else 0
+    integer, allocatable :: cells(:, :)
+    character(80) :: problem = ''
+  end type f2wse_layout
+
+contains
+
+  subroutine f2wse_require(layout, holds, problem)
+    type(f2wse_layout), intent(inout) :: layout
+    logical, intent(in) :: holds
+    character(*), intent(in) :: problem
+    if (.not. holds .and. layout%problem == '') layout%problem = problem
+  end subroutine f2wse_require
+
+  ! Without a stencil any place will do for a cell. The last cell fills the places that are left over.
+  subroutine f2wse_deal_cells(layout, ncells)
+    type(f2wse_layout), intent(out) :: layout
+    integer, intent(in) :: ncells
+    integer :: place
+    layout%ncells = ncells
+    layout%ny = max(int(sqrt(real(ncells))), 1)
+    layout%nx = (ncells + layout%ny - 1) / layout%ny
+    layout%cells = reshape([(min(place, ncells), place = 1, layout%nx * layout%ny)], [layout%nx, layout%ny])
+  end subroutine f2wse_deal_cells
+
+  ! Finds the rectangle that the cells form. Beyond a side lie halo cells, the opposite side, or nothing.
+  subroutine f2wse_walk_cells(layout, cell_next, ncells, depth)
+    type(f2wse_layout), intent(out) :: layout
+    integer, intent(in) :: cell_next(:, :), ncells, depth
+    character(*), parameter :: irregular = 'the cells do not form a rectangle on a plane'
+    logical, allocatable :: seen(:)
+    integer :: corner, cell, i, j, side
+
+    layout%ncells = ncells
+    layout%depth = depth
+    call f2wse_require(layout, size(cell_next, 1) >= 4 .and. size(cell_next, 2) >= ncells, irregular)
+    if (layout%problem /= '') return
+    corner = 1
+    call walk(corner, west, i)
+    call walk(corner, south, j)
+    cell = corner
+    call walk(cell, east, layout%nx)
+    layout%ny = ncells / layout%nx
+    call f2wse_require(layout, layout%nx * layout%ny == ncells, irregular)
+    call f2wse_require(layout, min(layout%nx, layout%ny) > 2 * depth, 'the mesh is narrower than the stencil')
+    if (layout%problem /= '') return
+
+    allocate(layout%cells(layout%nx, layout%ny))
+    allocate(seen(ncells), source=.false.)
+    do j = 1, layout%ny
+      cell = corner
+      if (j > 1) cell = cell_next(north, layout%cells(1, j - 1))
+      do i = 1, layout%nx
+        call f2wse_require(layout, is_own(cell), irregular)
+        if (layout%problem /= '') return
+        call f2wse_require(layout, .not. seen(cell), irregular)
+        seen(cell) = .true.
+        layout%cells(i, j) = cell
+        cell = cell_next(east, cell)
+      end do
+    end do
+    do side = west, north
+      cell = merge(corner, layout%cells(layout%nx, layout%ny), side <= south)
+      if (cell_next(side, cell) <= 0) layout%rim(side) = depth
+    end do
+
+  contains
+
+    logical function is_own(number)
+      integer, intent(in) :: number
+      is_own = number >= 1 .and. number <= ncells
+    end function is_own
+
+    ! To the last cell before the edge, or before the way closes.
+    subroutine walk(here, direction, length)
+      integer, intent(inout) :: here
+      integer, intent(in) :: direction
+      integer, intent(out) :: length
+      integer :: start
+      start = here
+      do length = 1, ncells - 1
+        if (.not. is_own(cell_next(direction, here)) .or. cell_next(direction, here) == start) exit
+        here = cell_next(direction, here)
+      end do
+    end subroutine walk
+  end subroutine f2wse_walk_cells
+
+  ! The dofmap by position, with a ring for the cells beyond the sides. 0 stands for no dof.
+  ! Entry df must lie heights(df) above entry columns(df).
+  subroutine f2wse_place_dofs(layout, dofs, map, ndf, columns, heights)
+    type(f2wse_layout), intent(inout) :: layout
+    integer, allocatable, intent(out) :: dofs(:, :, :)
+    integer, intent(in) :: map(:, :), ndf, columns(:), heights(:)
+    character(*), parameter :: other = 'a function space is not the lowest-order one that was assumed'
+    integer :: df, j
+
+    call f2wse_require(layout, ndf >= 1 .and. ndf == size(columns) .and. ndf == size(map, 1), other)
+    call f2wse_require(layout, size(map, 2) >= layout%ncells, 'a dofmap has too few cells')
+    if (layout%problem /= '') return
+    associate (depth => layout%depth)
+      allocate(dofs(ndf, 1 - depth:layout%nx + depth, 1 - depth:layout%ny + depth), source=0)
+    end associate
+    do j = 1, layout%ny
+      dofs(:, 1:layout%nx, j) = map(:, layout%cells(:, j))
+    end do
+    do df = 1, ndf
+      call f2wse_require(layout, all(map(df, :layout%ncells) == map(columns(df), :layout%ncells) + heights(df)), other)
+    end do
+    call f2wse_require(layout, all(map(:, :layout%ncells) >= 1), 'a dofmap has an entry below 1')
+  end subroutine f2wse_place_dofs
+
+  ! Holds one list of every cell's stencil against the offsets that it has far from any edge, and fills the ring.
+  subroutine f2wse_place_stencil(layout, dofs, sizes, map, offsets)
+    type(f2wse_layout), intent(inout) :: layout
+    integer, allocatable, intent(inout) :: dofs(:, :, :)
+    integer, intent(in) :: sizes(:), map(:, :, :), offsets(:)  ! offsets: east and north in turn
+    character(*), parameter :: other = 'a stencil does not have the shape and depth that were assumed'
+    integer :: i, j, x, y, cell, entry, found
+
+    if (layout%problem /= '') return
+    call f2wse_require(layout, size(map, 1) == size(dofs, 1) .and. 2 * size(map, 2) == size(offsets), other)
+    call f2wse_require(layout, min(size(sizes), size(map, 3)) >= layout%ncells, 'a dofmap has too few cells')
+    if (layout%problem /= '') return
+    do j = 1, layout%ny
+      do i = 1, layout%nx
+        cell = layout%cells(i, j)
+        found = 0
+        do entry = 1, size(offsets), 2
+          x = i + offsets(entry)
+          y = j + offsets(entry + 1)
+          if (any([x < 1, y < 1, x > layout%nx, y > layout%ny] .and. layout%rim > 0)) cycle
+          found = found + 1
+          if (dofs(1, x, y) == 0) dofs(:, x, y) = map(:, found, cell)
+          call f2wse_require(layout, all(dofs(:, x, y) == map(:, found, cell) .and. dofs(:, x, y) >= 1), other)
+        end do
+        call f2wse_require(layout, sizes(cell) == found, other)
+      end do
+    end do
+  end subroutine f2wse_place_stencil
+
+  ! The length of each column of a space: as far as the next one starts. Entries that start none get 0.
+  subroutine f2wse_measure(layout, lengths, dofs, columns, heights, undf, written)
+    type(f2wse_layout), intent(inout) :: layout
+    integer, intent(out) :: lengths(:)
+    integer, allocatable, intent(in) :: dofs(:, :, :)
+    integer, intent(in) :: columns(:), heights(:), undf
+    logical, intent(in) :: written
+    integer, allocatable :: starts(:)  ! for each dof, a bit for each entry whose column starts there
+    integer :: df, i, j, dof, next, own
+
+    lengths = 0
+    if (layout%problem /= '') return
+    call f2wse_require(layout, all(dofs <= undf), 'a dofmap points past the end of a field')
+    do df = 1, size(columns)
+      if (any(dofs(df, :, :) /= dofs(columns(df), :, :) + heights(df) .and. dofs(1, :, :) > 0)) &
+        call f2wse_require(layout, .false., 'the dofs of halo cells are laid out differently')
+    end do
+    if (layout%problem /= '') return
+    allocate(starts(0:undf), source=0)
+    do df = 1, size(columns)
+      if (heights(df) /= 0) cycle
+      lengths(df) = undf
+      own = 0
+      do j = 1, layout%ny
+        do i = 1, layout%nx
+          own = own + 1
+          if (written .and. own <= layout%ncells .and. starts(dofs(df, i, j)) /= 0) &
+            call f2wse_require(layout, .false., 'cells share dofs that the kernel writes')
+          starts(dofs(df, i, j)) = ibset(starts(dofs(df, i, j)), df)
+        end do
+      end do
+    end do
+    do j = lbound(dofs, 3), ubound(dofs, 3)
+      do i = lbound(dofs, 2), ubound(dofs, 2)
+        do df = 1, size(columns)
+          if (heights(df) == 0) starts(dofs(df, i, j)) = ibset(starts(dofs(df, i, j)), df)
+        end do
+      end do
+    end do
+    next = undf + 1
+    do dof = undf, 1, -1
+      if (starts(dof) == 0) cycle
+      do df = 1, size(columns)
+        if (btest(starts(dof), df)) lengths(df) = min(lengths(df), next - dof)
+      end do
+      next = dof
+    end do
+  end subroutine f2wse_measure
+
+  ! The dofs of the columns that begin at `starts`, level fastest. Where there is no cell, any column will do.
+  function f2wse_addresses(starts, length) result(addresses)
+    integer, intent(in) :: starts(:, :), length
+    integer, allocatable :: addresses(:)
+    integer :: i, j, k, spare
+    spare = maxval(starts)
+    addresses = [(((merge(starts(i, j), spare, starts(i, j) > 0) + k, k = 0, length - 1), &
+                   i = 1, size(starts, 1)), j = 1, size(starts, 2))]
+  end function f2wse_addresses
+
+  subroutine f2wse_fall_back(layout, kernel, warned)
+    type(f2wse_layout), intent(in) :: layout
+    character(*), intent(in) :: kernel
+    logical, intent(inout) :: warned
+    f2wse_fallbacks = f2wse_fallbacks + 1
+    if (.not. warned) write(error_unit, '(5a)') 'f2wse: warning: ', kernel, ' runs on the host: ', &
+      trim(layout%problem), ' [mesh]'
+    warned = .true.
+  end subroutine f2wse_fall_back
+end module f2wse_mesh

@@ -1,0 +1,148 @@
+"""One call of a kernel in the analysis's plain form, with nothing left but stores, DO loops and branches."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from f2wse.analysis import plain
+from f2wse.analysis.context import Context, Decisions
+from f2wse.analysis.expand import Expander
+from f2wse.analysis.linear import plus
+from f2wse.analysis.plain import Block, Branch, Declined, Index, Loop, Origin, Storage, Store, load
+from f2wse.fortran import tree
+from f2wse.fortran.operations import FALSE, TRUE, both, constant, negation
+from f2wse.fortran.tree import LOGICAL, Extent, Scope, Symbol
+from f2wse.kernels.arguments import Argument
+
+
+@dataclass(frozen=True, slots=True)
+class Inlined:
+    body: Block
+    actuals: dict[Symbol, Argument]  # the variables that the call passes
+    give_up: Storage  # a store to it means that the original loop must run instead
+    origin: Origin
+    obstacles: dict[Origin, Declined]  # of the Host statements that are left in the body
+
+
+def inline(context: Context, procedure: Scope, arguments: Sequence[Argument]) -> Inlined:
+    """Raises Declined."""
+    site = Scope("subroutine", "psy_layer", None, procedure.file, procedure.line)
+    actuals = {
+        Symbol(a.name, a.name, site, a.type, (Extent(None, None),) * a.rank, {"dummy"}): a for a in arguments
+    }
+    invocation = tree.Invocation(procedure.name, procedure, tuple(map(tree.whole, actuals)))
+    call, decisions = tree.Call((procedure.line,), site, invocation), Decisions()
+    while True:
+        expander = _Expander(context, decisions, call)
+        origin = expander.origin
+        try:
+            body = expander.run()
+            break
+        except plain.Unroll as wish:
+            decisions.unrolled |= wish.keys
+    lowering = _Lowering()
+    facts = expander.facts.needed.values()
+    checks = (Branch(f.origin, negation(f.condition), (lowering.giving_up(f.origin),), ()) for f in facts)
+    return Inlined((*checks, *lowering.block(body)), actuals, lowering.give_up, origin, expander.obstacles)
+
+
+class _Expander(Expander):
+    """The host never steps in. What the device cannot do is either never reached, or ends the port."""
+
+    def __init__(self, context: Context, decisions: Decisions, call: tree.Call) -> None:
+        super().__init__(context, decisions, (call,))
+        self.obstacles: dict[Origin, Declined] = {}
+
+    def _refuse_host_work(self, statement: tree.Statement) -> None:
+        if _logs(statement):
+            raise Declined("host-statement", "it logs a message")
+        super()._refuse_host_work(statement)
+
+    def _call_out(self, statement: tree.Statement, reason: Declined) -> None:
+        self.obstacles[self.origin] = reason
+        self.emit(plain.Host(self.origin, (statement,), self.context.effects.of(statement), ()))
+
+
+def _logs(statement: tree.Statement) -> bool:
+    if isinstance(statement, tree.Call):
+        callee = statement.invocation.procedure
+        return bool(callee and callee.parent and callee.parent.name == "log_mod")
+    return isinstance(statement, tree.HostOnly) and (
+        statement.stops or any(word in statement.what.lower() for word in ("write", "print"))
+    )
+
+
+class _Lowering:
+    def __init__(self) -> None:
+        self.give_up = Storage("give_up", LOGICAL)
+        self.left: dict[Index, Storage] = {}  # for a loop with an EXIT, whether that has been taken
+
+    def giving_up(self, origin: Origin) -> Store:
+        return Store(origin, load(self.give_up), TRUE)
+
+    def block(self, statements: Block) -> Block:
+        result: list[plain.Statement] = []
+        for position, statement in enumerate(statements):
+            result += self._statement(statement)
+            inner = list(plain.walk([statement]))
+            own = {s.index for s in inner if isinstance(s, Loop | plain.Repeat)}
+            exits = dict.fromkeys(s.loop for s in inner if isinstance(s, plain.Leave) and s.loop not in own)
+            if exits:
+                running = both(*(negation(load(self.left[loop])) for loop in exits))
+                return (
+                    *result,
+                    Branch(statement.origin, running, self.block(statements[position + 1 :]), ()),
+                )
+        return tuple(result)
+
+    def _statement(self, statement: plain.Statement) -> Block:
+        origin = statement.origin
+        match statement:
+            case Branch(_, condition, then, otherwise):
+                return (Branch(origin, condition, self.block(then), self.block(otherwise)),)
+            case Loop():
+                return self._buffered(statement) or self._loop(statement)
+            case plain.Leave(loop=loop):
+                return (Store(origin, load(self.left.setdefault(loop, Storage("left", LOGICAL))), TRUE),)
+            case plain.Host(statements=(first, *_)) if _logs(first):
+                return (self.giving_up(origin),)
+        return (statement,)
+
+    def _loop(self, loop: Loop) -> Block:
+        """Every column makes all the turns. The user's counter becomes an ordinary variable."""
+        origin, inner = loop.origin, list(plain.walk(loop.body))
+        before, body = [], loop.body
+        if loop.counter:
+            before.append(Store(origin, load(loop.counter), loop.first))
+            body = (*body, Store(origin, load(loop.counter), plus(loop.index, loop.step)))
+        body = self.block(body)
+        nested = {s.index for s in inner if isinstance(s, Loop)}
+        exits = dict.fromkeys(s.loop for s in inner if isinstance(s, plain.Leave) and s.loop not in nested)
+        if loop.index in exits:
+            before.append(Store(origin, load(self.left[loop.index]), FALSE))
+        if exits:
+            body = (Branch(origin, both(*(negation(load(self.left[index])) for index in exits)), body, ()),)
+        if loop.counter and any(
+            a.storage is loop.counter for a in plain.loads(loop.first, loop.last, loop.step)
+        ):
+            raise Declined("unsupported", "the bounds of this loop use its own counter", origin)
+        return (*before, replace(loop, counter=None, body=body))
+
+    def _buffered(self, loop: Loop) -> Block:
+        """An array assignment that reads what it overwrites goes through a temporary."""
+        inner = list(plain.walk([loop]))
+        store = next((s for s in inner if isinstance(s, Store) and loop.index in s.deferred), None)
+        reads = (access for statement in inner for access in plain.reads(statement))
+        if not store or all(a == store.target or a.storage is not store.target.storage for a in reads):
+            return ()
+        loops = [s for s in inner if isinstance(s, Loop)]
+        if len(loops) + 1 != len(inner) or any(constant(each.step) not in (1, -1) for each in loops):
+            raise Declined("unsupported", "this array assignment reads what it overwrites", loop.origin)
+        bounds = tuple((s.first, s.last) if constant(s.step) == 1 else (s.last, s.first) for s in loops)
+        buffer = load(Storage("new", store.target.type, bounds), *(each.index for each in loops))
+
+        def nest(statement: plain.Statement) -> plain.Statement:
+            for each in reversed(loops):
+                statement = replace(each, body=(statement,))
+            return statement
+
+        return nest(Store(loop.origin, buffer, store.value)), nest(Store(loop.origin, store.target, buffer))

@@ -1,0 +1,261 @@
+"""Ports one kernel: reads it, rewrites it over a grid, and hands that to the translator."""
+
+import re
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from f2wse.analysis.context import Context
+from f2wse.analysis.plain import Declined
+from f2wse.diagnostics import Diagnostic, InputError
+from f2wse.fortran.grammar import Memory
+from f2wse.fortran.program import read_program
+from f2wse.fortran.tree import Generic, Scope, Symbol
+from f2wse.host import makefile
+from f2wse.host.inputs import read_inputs
+from f2wse.host.options import Options
+from f2wse.host.pipeline import produce, sizes_of
+from f2wse.ir.nodes import Source
+from f2wse.ir.refusal import Refusal
+from f2wse.kernels.arguments import arguments_of, bind
+from f2wse.kernels.excerpts import METADATA_ONLY, Gathering, Shelf, write_excerpts
+from f2wse.kernels.extents import nominal_sizes
+from f2wse.kernels.grid_code import POSITION, GridRoutine, grid_routine
+from f2wse.kernels.inlining import inline
+from f2wse.kernels.metadata import Metadata
+from f2wse.kernels.modules import Module
+from f2wse.kernels.psy_code import Signature, accessor_name, is_hidden, replacement
+from f2wse.kernels.rewriting import rewrite
+from f2wse.kernels.spelling import comment, indented, source_text
+
+REWRITTEN = "rewritten"  # the folder of what the translator was given
+
+Regions = dict[str, dict[str, int]]  # the sizes that each was compiled for
+
+
+@dataclass(frozen=True, slots=True)
+class Body:
+    """A kernel has one, or one for each precision."""
+
+    name: str  # of its replacement
+    signature: Signature
+    routine: GridRoutine | None
+    refusal: Refusal | None = None  # why there is no routine, or no nests for closed edges
+
+
+@dataclass(frozen=True, slots=True)
+class Port:
+    metadata: Metadata
+    module: Module
+    stem: str
+    bodies: tuple[Body, ...]
+    files: dict[str, bytes]  # by path in the output folder
+    regions: Regions
+    accessors: dict[str, dict[str, str]]  # by module, then by name
+    paths: dict[str, Path]  # of the modules
+
+    @property
+    def routines(self) -> list[GridRoutine]:
+        return [body.routine for body in self.bodies if body.routine]
+
+    @property
+    def replacement(self) -> str:
+        return f"{self.stem}_wse"
+
+
+@dataclass(frozen=True, slots=True)
+class Choices:
+    options: Options
+    stencil_depth: int | None = None
+
+
+class Porter:
+    def __init__(
+        self, shelf: Shelf, module: Module, metadata: Metadata, choices: Choices, scratch: Path
+    ) -> None:
+        self.shelf, self.module, self.metadata, self.choices = shelf, module, metadata, choices
+        self.scratch = scratch
+        self.gathering = Gathering(shelf, module, metadata.api, for_compiler=False)
+        self.originals: dict[Path, Path] = {}  # of the excerpts
+        self.files: dict[str, bytes] = {}
+        self.regions: Regions = {}
+
+    def port(self, stem: str) -> Port:
+        """Raises Refusal or InputError."""
+        arguments_of(self.metadata)
+        with self._in_users_terms():
+            context, procedures = self._read()
+        suffixes = [f"_{number}" for number in range(1, len(procedures) + 1)] if procedures[1:] else [""]
+        bodies = [
+            self._body(context, procedure, stem, s) for procedure, s in zip(procedures, suffixes, strict=True)
+        ]
+        if not any(body.routine for body in bodies):
+            raise next(body.refusal for body in bodies if body.refusal)
+        self.files[f"{makefile.SOURCES}/{stem}_wse_mod.f90"] = self._replacement(stem, bodies).encode()
+        accessors = self._accessors(bodies)
+        paths = {module.name: module.path for module in self.gathering.needed}
+        return Port(
+            self.metadata, self.module, stem, tuple(bodies), self.files, self.regions, accessors, paths
+        )
+
+    @contextmanager
+    def _in_users_terms(self) -> Iterator[None]:
+        """Gives positions in the user's own files, and blames a missing module where one is at fault."""
+        try:
+            try:
+                yield
+            except Declined as problem:
+                source = problem.origin.source if problem.origin else self.metadata.source
+                raise Refusal(problem.code, problem.reason, source) from None
+        except InputError as error:
+            file = self._original(error.diagnostic.file)
+            raise InputError(replace(error.diagnostic, file=file)) from None
+        except Refusal as refusal:
+            missing = self.gathering.missing
+            named = next((name for name in missing if name in refusal.reason), None)
+            if named or (missing and re.search("not (known|given)", refusal.reason)):
+                name = named or next(iter(missing))
+                reason = f"it needs the module {name}, whose source is not given"
+                raise Refusal("missing-module", reason, missing[name]) from None
+            source = replace(refusal.source, file=self._original(refusal.source.file))
+            raise Refusal(refusal.code, refusal.reason, source) from None
+
+    def _original(self, file: str) -> str:
+        return str(self.originals.get(Path(file), file))
+
+    def _read(self) -> tuple[Context, list[Scope]]:
+        metadata = self.metadata
+        excerpts = self.gathering.gather([metadata.procedure])
+        for module, needed in self.gathering.needed.items():
+            if module.name in METADATA_ONLY and needed:
+                reason = f"it computes with {min(needed)} of {module.name}, whose value is not known"
+                raise Refusal("metadata", reason, metadata.source)
+        self.originals = write_excerpts(excerpts, self.scratch / "read")
+        program = read_program(list(self.originals), self.shelf.include_dirs, ())
+        owner = next(unit for unit in program.units if unit.kind == "module" and unit.name == metadata.module)
+        found = owner.names.get(metadata.procedure)
+        specifics = (
+            [scope.lookup(name) for scope, name in found.specifics] if isinstance(found, Generic) else [found]
+        )
+        procedures = [s for s in specifics if isinstance(s, Scope) and "interface" not in s.attributes]
+        if not procedures or len(procedures) != len(specifics):
+            raise Refusal("metadata", f"the source of {metadata.procedure} is not given", metadata.source)
+        if not owner.exports(metadata.procedure):
+            raise Refusal(
+                "metadata", f"{metadata.procedure} is private, so no PSy layer can call it", metadata.source
+            )
+        return Context(program, self.choices.options.settings.single_precision, {}), procedures
+
+    def _body(self, context: Context, procedure: Scope, stem: str, suffix: str) -> Body:
+        with self._in_users_terms():
+            signature = Signature(tuple(bind(self.metadata, procedure)))
+        body = Body(f"{stem}_wse{suffix}", signature, None)
+        # The cases at closed edges multiply the code. Without them the kernel still serves other meshes.
+        for closed_edges in (True, False) if "cell_next" in signature.leading else (False,):
+            try:
+                with self._in_users_terms():
+                    inlined = inline(context, procedure, signature.arguments)
+                    grid = rewrite(inlined, self.choices.stencil_depth, closed_edges)
+                    routine = grid_routine(f"{stem}_grid{suffix}", grid)
+                    self._translate(routine)
+                return replace(body, routine=routine)
+            except Refusal as refusal:
+                body = replace(body, refusal=refusal)
+        return body
+
+    def _translate(self, routine: GridRoutine) -> None:
+        for variable in (v for v, ours in routine.grid.variables.items() if ours in routine.dummies):
+            if is_hidden(root := variable.path[0]) and (root.shape or root.type.derived):
+                reason = f"the PSy layer cannot reach {root.name}, which is private and not a scalar"
+                raise Refusal("unsupported", reason, self.metadata.source)
+        name = f"{routine.name}_mod"
+        header = comment(f"{self.metadata.name} as loops over a grid. Written by f2wse.")
+        text = source_text(
+            [header, f"module {name}", "  implicit none", "contains", *indented(routine.lines), "end module"]
+        )
+        path = Path(REWRITTEN, f"{name}.f90")
+        (self.scratch / REWRITTEN).mkdir(exist_ok=True)
+        (self.scratch / path).write_text(text)
+        own = self.choices.options
+        options = Options(own.settings, nominal=nominal_sizes(routine, own.sizes))
+        with chdir(self.scratch):
+            product = produce(read_inputs([path], options), options, Memory({}))
+        rows = text.split("\n")
+        done = {source.line for compiled in product.regions for source in compiled.statements}
+        hosted = [n for n in range(len(rows)) if n + 1 not in done and _stores_field(rows, n, routine)]
+        if product.front.declined or hosted:
+            left = Diagnostic(
+                "", hosted[0] + 1 if hosted else 0, "note", "it stays on the host", "unsupported"
+            )
+            raise self._refusal(next(iter(product.front.declined), left), rows)
+        self.files |= {
+            str(path): text.encode(),
+            f"{makefile.SOURCES}/{path.name}": product.front.files[0].text,
+        }
+        for compiled in product.regions:
+            self.files |= {f"{compiled.region.name}/{file}": data for file, data in compiled.files.items()}
+            self.regions[compiled.region.name] = sizes_of(compiled.region)
+
+    def _refusal(self, diagnostic: Diagnostic, rows: list[str]) -> Refusal:
+        """The translator's reason, with the kernel's own lines in place of the rewritten ones."""
+
+        def source(line: int) -> Source:
+            found = next(filter(None, map(POSITION.search, rows[max(line - 1, 0) :])), None)
+            return (
+                Source(str(self.scratch / "read" / found[1]), int(found[2]))
+                if found
+                else self.metadata.source
+            )
+
+        lines = re.findall(r"\bline (\d+)", diagnostic.text)
+        reason = re.sub(r"\bline (\d+)", lambda found: f"line {source(int(found[1])).line}", diagnostic.text)
+        return Refusal(diagnostic.code, reason, source(int(lines[0]) if lines else diagnostic.line))
+
+    def _replacement(self, stem: str, bodies: list[Body]) -> str:
+        metadata, name = self.metadata, f"{stem}_wse"
+        lines = ["use f2wse_mesh", f"use {metadata.module}, only: {metadata.procedure}"]
+        lines += (
+            f"use {body.routine.name}_mod, only: {body.routine.name}" for body in bodies if body.routine
+        )
+        lines += ["implicit none", "private", f"public :: {name}"]
+        if bodies[1:]:
+            lines += [
+                "",
+                f"interface {name}",
+                *(f"  module procedure {b.name}" for b in bodies),
+                "end interface",
+            ]
+        routines = (replacement(b.name, metadata.procedure, b.signature, b.routine) for b in bodies)
+        return source_text(
+            [
+                comment(f"Replaces the PSy layer's loop over {metadata.name}. Written by f2wse."),
+                f"module {name}_mod",
+                *indented(lines),
+                "",
+                "contains",
+                *indented(line for routine in routines for line in ("", *routine)),
+                f"end module {name}_mod",
+            ]
+        )
+
+    def _accessors(self, bodies: list[Body]) -> dict[str, dict[str, str]]:
+        """The replacement must pass private variables too, so their modules get functions that give them."""
+        found: dict[str, dict[str, str]] = {}
+        for routine in (body.routine for body in bodies if body.routine):
+            used = (v.path[0] for v, ours in routine.grid.variables.items() if ours in routine.dummies)
+            for symbol in filter(is_hidden, used):
+                found.setdefault(symbol.scope.name, {})[accessor_name(symbol)] = _accessor(symbol)
+        return found
+
+
+def _accessor(symbol: Symbol) -> str:
+    name = accessor_name(symbol)
+    lines = [f"{symbol.type} function {name}()", f"  {name} = {symbol.name}", f"end function {name}"]
+    return source_text(indented(lines))
+
+
+def _stores_field(rows: list[str], number: int, routine: GridRoutine) -> bool:
+    names = (routine.dummies[storage] for storage in routine.written if storage in routine.dummies)
+    begins = not rows[number - 1].endswith("&")
+    return begins and rows[number].lstrip().startswith(tuple(f"{name}(" for name in names))

@@ -1,0 +1,86 @@
+"""Removes from a folded body what nothing uses."""
+
+from dataclasses import replace
+
+from f2wse.analysis import plain
+from f2wse.analysis.plain import Block, Branch, Load, Loop, Storage, Store, load
+from f2wse.fortran.operations import constant, negation
+from f2wse.fortran.tree import Expr
+from f2wse.kernels.folding import is_private
+
+
+def pruned(body: Block, give_up: Storage) -> Block:
+    """All after an unconditional giving up goes too, since its results would be thrown away."""
+    body = _live(_until_given_up(body, give_up), set(), give_up)
+    return _live(_scalarised(body), set(), give_up)
+
+
+def gives_up(statement: plain.Statement, give_up: Storage) -> bool:
+    return isinstance(statement, Store) and statement.target.storage is give_up
+
+
+def _until_given_up(body: Block, give_up: Storage) -> Block:
+    result: list[plain.Statement] = []
+    for statement in body:
+        if gives_up(statement, give_up):
+            return (statement,)
+        if isinstance(statement, Branch):
+            then, otherwise = (_until_given_up(arm, give_up) for arm in plain.blocks(statement))
+            statement = replace(statement, then=then, otherwise=otherwise)
+        elif isinstance(statement, Loop):
+            statement = replace(statement, body=_until_given_up(statement.body, give_up))
+        result.append(statement)
+    return tuple(result)
+
+
+def _scalarised(body: Block) -> Block:
+    """A private array whose subscripts are all constants becomes as many scalars."""
+    accesses = plain.loads(*(e for statement in plain.walk(body) for e in plain.expressions(statement)))
+    indexed = {a.storage for a in accesses if None in map(constant, a.subscripts)}
+    scalars: dict[Load, Storage] = {}
+
+    def scalar(node: Expr) -> Expr:
+        if (
+            isinstance(node, Load)
+            and node.subscripts
+            and is_private(node.storage)
+            and node.storage not in indexed
+        ):
+            name = "_".join([node.storage.name, *(str(constant(item)) for item in node.subscripts)])
+            return load(scalars.setdefault(node, Storage(name.replace("-", "m"), node.type)))
+        return node
+
+    return plain.rewrite_block(body, scalar)
+
+
+def _live(body: Block, live: set[Storage], give_up: Storage) -> Block:
+    """Works backwards. `live` holds what is read after the block, and then what is read from its start on."""
+    kept: list[plain.Statement] = []
+    for statement in reversed(body):
+        if isinstance(statement, Store):
+            storage = statement.target.storage
+            if is_private(storage) and storage not in live and storage is not give_up:
+                continue
+            if not storage.rank:
+                live.discard(storage)
+        elif isinstance(statement, Branch):
+            other = set(live)
+            then, otherwise = _live(statement.then, live, give_up), _live(statement.otherwise, other, give_up)
+            live |= other
+            if not then and not otherwise:
+                continue
+            condition = statement.condition if then else negation(statement.condition)
+            statement = Branch(statement.origin, condition, then or otherwise, otherwise if then else ())
+        elif isinstance(statement, Loop):
+            while True:
+                inside = set(live)
+                inner = _live(statement.body, inside, give_up)
+                if inside <= live:
+                    break
+                live |= inside
+            if not inner:
+                continue
+            statement = replace(statement, body=inner)
+        live.update(access.storage for access in plain.reads(statement))
+        kept.append(statement)
+    return tuple(reversed(kept))

@@ -1,0 +1,159 @@
+"""One file's share of a batch, and its result as it is kept between runs."""
+
+import io
+import json
+import tempfile
+import zipfile
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+from f2wse.diagnostics import InputError
+from f2wse.host.errors import describe_bug
+from f2wse.host.folder import digest, replace_file
+from f2wse.host.pipeline import deep_recursion
+from f2wse.ir.nodes import Source
+from f2wse.ir.refusal import Refusal
+from f2wse.kernels.arguments import class_of
+from f2wse.kernels.excerpts import Shelf
+from f2wse.kernels.metadata import kernel_types, read_metadata
+from f2wse.kernels.modules import Module, Part
+from f2wse.kernels.outcomes import Outcome
+from f2wse.kernels.ports import Choices, Port, Porter, Regions
+
+FORMAT = 1
+_INDEX = "result.json"
+
+Accessors = dict[str, dict[str, dict[str, str]]]  # by file, then by module, then by name
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    path: Path
+    stems: Mapping[str, str]  # by kernel: how the names of its routines and files begin
+    key: str  # changes with all that the result depends on
+    check: bool
+
+    @property
+    def cache_name(self) -> str:
+        return f"{digest(ascii(str(self.path)).encode())[:20]}.zip"
+
+
+@dataclass(slots=True)
+class Result:
+    outcomes: list[Outcome] = field(default_factory=list)
+    files: dict[str, bytes] = field(default_factory=dict)
+    regions: Regions = field(default_factory=dict)
+    accessors: Accessors = field(default_factory=dict)
+
+
+def failed(task: Task, problem: Exception) -> Result:
+    """For a file whose kernels cannot even be told apart."""
+    names = list(task.stems) or [task.path.stem]
+    return Result([_declined(Outcome(name, str(task.path), 0, "declined"), problem) for name in names])
+
+
+def carry_out(task: Task, shelf: Shelf, choices: Choices) -> Result:
+    result = Result()
+    try:
+        found = [(module, part) for module in shelf.modules_in(task.path) for part in kernel_types(module)]
+    except Exception as problem:
+        return failed(task, problem)
+    for module, part in found:
+        with tempfile.TemporaryDirectory(dir=shelf.scratch) as scratch, deep_recursion():
+            outcome, port = _kernel(task, module, part, shelf, choices, Path(scratch))
+        result.outcomes.append(outcome)
+        if port:
+            result.files |= port.files
+            result.regions |= port.regions
+            add_accessors(
+                result.accessors, {str(port.paths[m]): {m: own} for m, own in port.accessors.items()}
+            )
+    return result
+
+
+def add_accessors(accessors: Accessors, more: Accessors) -> None:
+    for file, modules in more.items():
+        for module, procedures in modules.items():
+            accessors.setdefault(file, {}).setdefault(module, {}).update(procedures)
+
+
+def _kernel(
+    task: Task, module: Module, part: Part, shelf: Shelf, choices: Choices, scratch: Path
+) -> tuple[Outcome, Port | None]:
+    name = min(part.declares, default="")
+    outcome = Outcome(name, str(task.path), part.statements[0].line.first, "declined")
+    try:
+        metadata = read_metadata(module, part)
+        outcome = replace(outcome, kind=class_of(metadata))
+        stem = task.stems.get(name) or f"{name[:30]}_{task.cache_name[:8]}"  # a macro may have named it
+        port = Porter(shelf, module, metadata, choices, scratch).port(stem)
+    except Exception as problem:
+        return _declined(outcome, problem), None
+    ported = _ported(outcome, port)
+    if not task.check:
+        return ported, port
+
+    from f2wse.kernels.check import Mismatch, Unverified, check  # only a check needs NumPy
+
+    try:
+        evidence = check(port, shelf, choices.options.settings, scratch)
+    except Mismatch as mismatch:
+        return replace(outcome, status="mismatch", code="mismatch", reason=str(mismatch)), None
+    except Exception as problem:
+        reason = problem if isinstance(problem, Unverified | InputError) else describe_bug(problem)
+        return replace(ported, code="not-verified", reason=f"not verified: {reason}", where=""), port
+    return replace(ported, status="verified", **asdict(evidence)), port
+
+
+def _declined(outcome: Outcome, problem: Exception) -> Outcome:
+    if isinstance(problem, InputError):
+        found = problem.diagnostic
+        problem = Refusal(found.code, found.text, Source(found.file, found.line))
+    elif not isinstance(problem, Refusal):
+        problem = Refusal("internal-error", describe_bug(problem), Source(outcome.file, outcome.line))
+    where = problem.source.file + (f":{problem.source.line}" if problem.source.line else "")
+    return replace(outcome, code=problem.code, reason=problem.reason, where=where)
+
+
+def _ported(outcome: Outcome, port: Port) -> Outcome:
+    for body in port.bodies:
+        if body.refusal:
+            outcome = _declined(outcome, body.refusal)
+            part = "meshes with closed edges stay" if body.routine else f"{body.name} stays"
+            outcome = replace(outcome, code="in-part", reason=f"{part} on the host: {outcome.reason}")
+    return replace(
+        outcome,
+        status="ported",
+        routine=port.replacement,
+        regions=tuple(port.regions),
+        stencil_depth=max(routine.grid.depth for routine in port.routines),
+        halo=max(routine.halo for routine in port.routines),
+        closed_edges=all(routine.grid.closed_edges for routine in port.routines),
+    )
+
+
+def store(folder: Path, task: Task, result: Result) -> None:
+    index = {"format": FORMAT, "key": task.key, "checked": task.check, **asdict(replace(result, files={}))}
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in {**result.files, _INDEX: json.dumps(index).encode()}.items():
+            archive.writestr(name, content)
+    replace_file(folder / task.cache_name, data.getvalue())
+
+
+def recall(folder: Path, task: Task) -> Result | None:
+    """None if it is missing, damaged or out of date. A checked result also serves a run without a check."""
+    try:
+        with zipfile.ZipFile(folder / task.cache_name) as archive:
+            index = json.loads(archive.read(_INDEX))
+            if (index["format"], index["key"]) != (FORMAT, task.key) or task.check > index["checked"]:
+                return None
+            files = {name: archive.read(name) for name in archive.namelist() if name != _INDEX}
+        if any(name.startswith("/") or ".." in name.split("/") for name in files):
+            return None
+        return Result(
+            [Outcome(**item) for item in index["outcomes"]], files, index["regions"], index["accessors"]
+        )
+    except Exception:  # a damaged archive fails in many ways, and all cost only time
+        return None
