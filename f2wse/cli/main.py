@@ -9,13 +9,21 @@ import typer
 
 from f2wse.cli.check import check
 from f2wse.cli.emulate import emulate
+from f2wse.cli.explain import explain
 from f2wse.cli.port import port
 from f2wse.cli.run import run
 from f2wse.cli.translate import translate
 from f2wse.diagnostics import Diagnostic, InputError
 from f2wse.version import VERSION
 
-_COMMANDS = {"translate": translate, "run": run, "check": check, "port": port, "emulate": emulate}
+_COMMANDS = {
+    "translate": translate,
+    "run": run,
+    "check": check,
+    "explain": explain,
+    "port": port,
+    "emulate": emulate,
+}
 _OWN_OPTIONS = ("--help", "-h", "--version")
 
 app = typer.Typer(

@@ -6,7 +6,7 @@ from f2wse.ir import nodes as ir
 from f2wse.ir.operators import const, op
 from f2wse.ir.walk import names_in, statements
 
-_COUNTER = "f2wse_steps"
+STEPS_LIMIT, STEPS_DONE = "f2wse_most_steps", "f2wse_steps"
 
 
 def time_loop(region: ir.Region) -> ir.Loop | ir.While | None:
@@ -23,22 +23,22 @@ def time_loop(region: ir.Region) -> ir.Loop | ir.While | None:
 
 
 def is_limited(region: ir.Region) -> bool:
-    return any(scalar.name == _COUNTER for scalar in region.scalars)
+    return any(scalar.name == STEPS_LIMIT for scalar in region.scalars)
 
 
-def limit_steps(region: ir.Region, most: int) -> ir.Region:
-    """The time loop is left where step `most + 1` would start."""
+def limit_steps(region: ir.Region) -> ir.Region:
+    """The time loop is left after as many steps as a new input says. A new output counts them."""
     loop = time_loop(region)
     if loop is None:
         return region
-    done, at = ir.Var(_COUNTER, ir.Type.INT), loop.source
+    done, most, at = ir.Var(STEPS_DONE, ir.Type.INT), ir.Var(STEPS_LIMIT, ir.Type.INT), loop.source
     head = (
-        ir.If(op("eq", done, const(most)), (ir.Exit(loop.label, at),), (), at),
+        ir.If(op("eq", done, most), (ir.Exit(loop.label, at),), (), at),
         ir.Assign(done, op("add", done, const(1)), at),
     )
     body = (replace(loop, body=(*head, *loop.body)) if s is loop else s for s in region.body)
-    return replace(
-        region,
-        scalars=(*region.scalars, ir.Scalar(_COUNTER, ir.Type.INT, ir.Intent.LOCAL)),
-        body=(ir.Assign(done, const(0), at), *body),
+    added = (
+        ir.Scalar(STEPS_LIMIT, ir.Type.INT, ir.Intent.IN),
+        ir.Scalar(STEPS_DONE, ir.Type.INT, ir.Intent.OUT),
     )
+    return replace(region, scalars=(*region.scalars, *added), body=(ir.Assign(done, const(0), at), *body))

@@ -32,7 +32,7 @@ class Checker:
             findings = RegionFindings(region.name, region.source.file, region.source.line)
             findings = self.regions.setdefault(region.name, findings)
             steps = self._most_steps(region)
-            limited = limit_steps(region, steps) if steps else region
+            limited = limit_steps(region) if steps else region
             self.visit = CheckedVisit(limited, self.devices, self.warn, self.request, findings, steps)
             return self.visit
         unchecked = Visit(region, self.devices, self.warn)

@@ -20,6 +20,7 @@ from f2wse.ir.nodes import CallOut, Region, Type
 from f2wse.ir.reference_support import undefined
 from f2wse.ir.walk import statements
 from f2wse.passes.specialise import specialise
+from f2wse.passes.steps import STEPS_LIMIT
 
 FOLLOWING = -2  # from the first run: the original loop is to run, with its hooks
 NOT_NOW = -1  # from a hook
@@ -61,6 +62,8 @@ class CheckedVisit(Visit):
         self.shown: list[tuple[str, Layout, Array]] = []
 
     def run(self) -> int:
+        if self.most_steps:
+            self.put(STEPS_LIMIT, Layout(Type.INT, 4, (), 0, ()), np.array(self.most_steps, np.int32))
         self.ahead = super().run()
         if self.ahead == ON_HOST:
             return ON_HOST

@@ -1,0 +1,96 @@
+"""Translates without writing, and gathers what there is to explain."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from f2wse.analysis.callers import CallGraph
+from f2wse.analysis.effects import EffectTable
+from f2wse.diagnostics import Diagnostic
+from f2wse.explain.advice import ADVICE
+from f2wse.explain.costs import report
+from f2wse.explain.model import Explanation, Loop
+from f2wse.fortran import tree
+from f2wse.fortran.grammar import Memory, remembering
+from f2wse.fortran.program import read_program
+from f2wse.fortran.source import BOM
+from f2wse.host.inputs import Inputs
+from f2wse.host.options import Options
+from f2wse.host.pipeline import Product, deep_recursion
+from f2wse.ir.nodes import Source
+
+
+def survey(inputs: Inputs, product: Product, options: Options, memory: Memory) -> Explanation:
+    texts = {str(path): _lines(path) for path in inputs.paths if path.suffix != ".mod"}
+    with deep_recursion(), remembering(memory):
+        around = _host_loops(inputs, product, options)
+        regions = tuple(
+            report(
+                c, options.settings, {loop: names for loop, names in around.items() if c.region.name in names}
+            )
+            for c in product.regions
+        )
+    loops = sorted(_loops(product, texts), key=lambda loop: (loop.source.file, loop.source.line))
+    notes = tuple(note for note in product.notes if note.code not in ("offloaded", "nominal-sizes"))
+    return Explanation(tuple(loops), regions, notes, texts)
+
+
+def _lines(path: Path) -> tuple[str, ...]:
+    data = path.read_bytes().removeprefix(BOM).replace(b"\r", b"")
+    try:
+        text = data.decode()
+    except UnicodeDecodeError:
+        text = data.decode("latin-1")
+    return tuple(text.removesuffix("\n").split("\n"))
+
+
+def _loops(product: Product, texts: Mapping[str, Sequence[str]]) -> Iterator[Loop]:
+    for compiled in product.regions:
+        region, count = compiled.region, len(compiled.statements)
+        text = f"as {region.name}, {count} statement{'s' * (count != 1)}"
+        yield Loop(region.source, "offloaded", text, "offloaded", region.source)
+    for found in product.front.declined:
+        source = Source(found.file, found.line)
+        yield Loop(
+            source, "declined", found.text, found.code, _deciding(found, texts), ADVICE.get(found.code, "")
+        )
+    for found in product.front.skipped:
+        source = Source(found.file, found.line)
+        yield Loop(source, "skipped", found.text, found.code, source, ADVICE.get(found.code, ""))
+
+
+def _deciding(found: Diagnostic, texts: Mapping[str, Sequence[str]]) -> Source:
+    """A reason names the line as `line N` or `file:N`."""
+    files = "|".join(map(re.escape, sorted(texts, key=len, reverse=True)))
+    named = re.search(rf"(?:\bline |({files}):)(\d+)", found.text)
+    return Source(named[1] or found.file, int(named[2])) if named else Source(found.file, found.line)
+
+
+def _host_loops(inputs: Inputs, product: Product, options: Options) -> dict[Source, list[str]]:
+    """Each loop that stays on the host and reaches regions, through calls too, with their names."""
+    if not product.regions:
+        return {}
+    program = read_program(inputs.sources, options.include_dirs, options.defines, options.dialect)
+    graph = CallGraph(program, EffectTable(program))
+    offloaded = {compiled.region.source for compiled in product.regions}
+    offloaded.update(source for compiled in product.regions for source in compiled.statements)
+    found: dict[Source, list[str]] = {}
+    for region in (compiled.region for compiled in product.regions):
+        pending = [statement for statement in graph.positions if _source(statement) == region.source][:1]
+        seen = set(pending)
+        while pending:
+            statement = pending.pop()
+            for outer in graph.enclosing(statement):
+                if isinstance(outer, tree.Do | tree.While) and _source(outer) not in offloaded:
+                    names = found.setdefault(_source(outer), [])
+                    names += [region.name] * (region.name not in names)
+            callers = [
+                caller for caller, _ in graph.callers.get(statement.scope.unit, ()) if caller not in seen
+            ]
+            seen.update(callers)
+            pending += callers
+    return found
+
+
+def _source(statement: tree.Statement) -> Source:
+    return Source(statement.line.file, statement.line.first)
