@@ -155,7 +155,7 @@ def fortran_files(folder: Path) -> list[Path]:
 
 def samples() -> list[Path]:
     """Each is a whole program: a file, or a folder of files."""
-    folders = (path for path in SAMPLES.iterdir() if path.is_dir() and path.name != "psyclone")
+    folders = (path for path in SAMPLES.iterdir() if path.is_dir() and path.name not in ("psyclone", "tutorial"))
     return fortran_files(SAMPLES) + sorted(folders)
 
 

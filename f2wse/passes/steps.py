@@ -17,9 +17,9 @@ def time_loop(region: ir.Region) -> ir.Loop | ir.While | None:
     loop = loops[0]
     if isinstance(loop, ir.While):
         return loop
-    boxes = (s.box for s in statements(loop.body) if isinstance(s, ir.Apply | ir.Reduce))
+    boxes = [s.box for s in statements(loop.body) if isinstance(s, ir.Apply | ir.Reduce)]
     sweeps = all(any(extent and loop.counter in names_in(extent.low) for extent in box) for box in boxes)
-    return None if sweeps else loop
+    return None if boxes and sweeps else loop
 
 
 def is_limited(region: ir.Region) -> bool:
