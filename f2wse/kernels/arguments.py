@@ -150,7 +150,8 @@ def _with_tables(arguments: list[Argument], procedure: Scope) -> list[Argument]:
             counted = any(isinstance(e, Designator) and e.root in counts for e in sizes)
             if sizes and not counted and all(a.role is not Role.STENCIL_SIZE for a in result[position:][:1]):
                 result.insert(position, Argument(Role.TABLE, dummy.type.base, len(dummy.shape)))
-    return result if len(result) == len(dummies) else arguments
+    ranks = [len(dummy.shape) if isinstance(dummy, Symbol) else None for dummy in dummies]
+    return result if [argument.rank for argument in result] == ranks else arguments
 
 
 def bind(metadata: Metadata, procedure: Scope) -> list[Argument]:
@@ -174,5 +175,6 @@ def bind(metadata: Metadata, procedure: Scope) -> list[Argument]:
             raise Refusal("signature", reason + argument.role.value, source)
         if dummy.has("pointer", "allocatable"):
             raise Refusal("alias", f"the dummy {name} is a pointer or allocatable", source)
-        bound.append(replace(argument, name=name, type=dummy.type))
+        written = argument.written or dummy.has("intent(inout)", "intent(out)")
+        bound.append(replace(argument, name=name, type=dummy.type, written=written))
     return bound

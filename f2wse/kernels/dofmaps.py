@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import product
 
 from f2wse.analysis import plain
-from f2wse.analysis.linear import linear, plus
+from f2wse.analysis.linear import linear, minus, plus
 from f2wse.analysis.plain import Block, Branch, Declined, Load, Storage, Store, load
 from f2wse.analysis.values import chosen
 from f2wse.fortran import tree
@@ -198,24 +198,24 @@ class ColumnBinder(Binder, Lockstep):
         raise AssertionError(name)
 
     def load(self, storage: Storage, subscripts: tuple[Expr, ...]) -> Expr:
-        if not self.argument(storage):
-            _require_plain(*subscripts)
         value = super().load(storage, subscripts)
         return (
             _address(super().load(self.twins[storage], subscripts), value) if storage in self.twins else value
         )
 
-    def sized(self, storage: Storage) -> Storage:
-        if is_private(storage):
-            _require_plain(*(self.integer(end) for pair in storage.bounds for end in pair))
-        return super().sized(storage)
+    def local(self, storage: Storage, subscripts: tuple[Expr, ...]) -> tuple[Expr, ...]:
+        """A copy of a section of a field has the section's addresses for its bounds."""
+        if any(map(_is_symbolic, subscripts)) and is_private(storage):
+            starts = (_address(_taken_apart(self.integer(low))[0], ZERO) for low, _ in storage.bounds)
+            subscripts = tuple(map(minus, subscripts, starts))
+        _require_plain(*subscripts)
+        return subscripts
 
     def store(self, storage: Storage, subscripts: tuple[Expr, ...], value: Expr) -> None:
         if not is_private(storage):
             _require_plain(value)
             super().store(storage, subscripts, value)
             return
-        _require_plain(*subscripts)
         number, level = _taken_apart(value) if _is_symbolic(value) else (ZERO, value)
         if storage in self.twins:
             number, level = self.capture(number, "column"), self.capture(level, "level")

@@ -79,7 +79,7 @@ class Folder:
             raise Declined("type", f"{storage.name} is {storage.type.base}, which the device cannot hold")
         if storage.elements and (item := constant_element(storage.path[-1], list(map(constant, subscripts)))):
             return item
-        access = load(self.sized(storage), *subscripts)
+        access = load(self.sized(storage), *self.local(storage, subscripts))
         return self.known.get(access) or self.read(access)
 
     def read(self, access: Load) -> Expr:
@@ -89,10 +89,17 @@ class Folder:
         """A private array, with the bounds that it has here."""
         if not storage.rank or not is_private(storage):
             return storage
-        bounds = tuple((self.integer(low), self.integer(high)) for low, high in storage.bounds)
+        lows, highs = (
+            self.local(storage, tuple(map(self.integer, ends))) for ends in zip(*storage.bounds, strict=True)
+        )
+        bounds = tuple(zip(lows, highs, strict=True))
         if not all(is_uniform(end) and not plain.indices(end) for pair in bounds for end in pair):
             raise Declined("shape", f"the size of {storage.name} is not the same throughout")
         return self._sized.setdefault((storage, bounds), Storage(storage.name, storage.type, bounds))
+
+    def local(self, storage: Storage, subscripts: tuple[Expr, ...]) -> tuple[Expr, ...]:
+        """The subscripts, or bounds, that a PE uses for an array which is not a field."""
+        return subscripts
 
     def capture(self, value: Expr, name: str) -> Expr:
         if is_uniform(value):
@@ -157,6 +164,7 @@ class Folder:
     def store(self, storage: Storage, subscripts: tuple[Expr, ...], value: Expr) -> None:
         if not is_private(storage):
             raise Declined("dependence", f"it sets {storage.name}, which all columns share")
+        subscripts = self.local(storage, subscripts)
         target = load(self.sized(storage), *subscripts)
         self.write(target, value)
         if not all(isinstance(item, Literal) for item in subscripts):

@@ -83,16 +83,20 @@ class _Lowering:
         result: list[plain.Statement] = []
         for position, statement in enumerate(statements):
             result += self._statement(statement)
-            inner = list(plain.walk([statement]))
-            own = {s.index for s in inner if isinstance(s, Loop | plain.Repeat)}
-            exits = dict.fromkeys(s.loop for s in inner if isinstance(s, plain.Leave) and s.loop not in own)
-            if exits:
-                running = both(*(negation(load(self.left[loop])) for loop in exits))
-                return (
-                    *result,
-                    Branch(statement.origin, running, self.block(statements[position + 1 :]), ()),
-                )
+            if running := self._running([statement]):
+                rest = self.block(statements[position + 1 :])
+                return (*result, Branch(statement.origin, running, rest, ()))
         return tuple(result)
+
+    def _running(self, statements: Sequence[plain.Statement]) -> tree.Expr | None:
+        """That none of their EXITs from loops around them has been taken, if they have any."""
+        inner = list(plain.walk(statements))
+        own = {s.index for s in inner if isinstance(s, Loop | plain.Repeat)}
+        exits = dict.fromkeys(s.loop for s in inner if isinstance(s, plain.Leave) and s.loop not in own)
+        return both(*(negation(load(self._flag(loop))) for loop in exits)) if exits else None
+
+    def _flag(self, loop: Index) -> Storage:
+        return self.left.setdefault(loop, Storage("left", LOGICAL))
 
     def _statement(self, statement: plain.Statement) -> Block:
         origin = statement.origin
@@ -102,25 +106,23 @@ class _Lowering:
             case Loop():
                 return self._buffered(statement) or self._loop(statement)
             case plain.Leave(loop=loop):
-                return (Store(origin, load(self.left.setdefault(loop, Storage("left", LOGICAL))), TRUE),)
+                return (Store(origin, load(self._flag(loop)), TRUE),)
             case plain.Host(statements=(first, *_)) if _logs(first):
                 return (self.giving_up(origin),)
         return (statement,)
 
     def _loop(self, loop: Loop) -> Block:
         """Every column makes all the turns. The user's counter becomes an ordinary variable."""
-        origin, inner = loop.origin, list(plain.walk(loop.body))
+        origin = loop.origin
         before, body = [], loop.body
         if loop.counter:
             before.append(Store(origin, load(loop.counter), loop.first))
             body = (*body, Store(origin, load(loop.counter), plus(loop.index, loop.step)))
         body = self.block(body)
-        nested = {s.index for s in inner if isinstance(s, Loop)}
-        exits = dict.fromkeys(s.loop for s in inner if isinstance(s, plain.Leave) and s.loop not in nested)
-        if loop.index in exits:
+        if running := self._running(loop.body):
+            body = (Branch(origin, running, body, ()),)
+        if loop.index in self.left:
             before.append(Store(origin, load(self.left[loop.index]), FALSE))
-        if exits:
-            body = (Branch(origin, both(*(negation(load(self.left[index])) for index in exits)), body, ()),)
         if loop.counter and any(
             a.storage is loop.counter for a in plain.loads(loop.first, loop.last, loop.step)
         ):

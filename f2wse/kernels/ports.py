@@ -127,9 +127,9 @@ class Porter:
     def _read(self) -> tuple[Context, list[Scope]]:
         metadata = self.metadata
         excerpts = self.gathering.gather([metadata.procedure])
-        for module, needed in self.gathering.needed.items():
-            if module.name in METADATA_ONLY and needed:
-                reason = f"it computes with {min(needed)} of {module.name}, whose value is not known"
+        for module, parts in self.gathering.kept.items():
+            if module.name in METADATA_ONLY and (used := [name for part in parts for name in part.declares]):
+                reason = f"it computes with {min(used)} of {module.name}, whose value is not known"
                 raise Refusal("metadata", reason, metadata.source)
         self.originals = write_excerpts(excerpts, self.scratch / "read")
         program = read_program(list(self.originals), self.shelf.include_dirs, ())

@@ -95,7 +95,7 @@ class Sampler:
             value = self.random.choice(choices or (0, 1))
             self.traits.add(("switch", key, int(value)))
         else:
-            value = self.random.choice((1, 2, 2, 2, 3, 3, 4, 5, NLAYERS - 2))
+            value = self.random.choice((1, 2, 2, 2, 3, 3, 4, 5, NLAYERS - 2, NLAYERS))
         return np.array(value, f"i{type.kind}")
 
     def _variable(self, storage: Storage) -> Array:
