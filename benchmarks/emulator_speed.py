@@ -40,20 +40,20 @@ runtime.stop()
 """
 
 
-def seismic(width: int, height: int) -> str:
+def seismic(width: int, height: int, depth: int, radius: int) -> str:
     def update(new: str, old: str) -> str:
         def pair(axis: int, r: int) -> str:
             cells = (",".join(f"${a}{sign}{r}" if a == axis else f"${a}" for a in range(3)) for sign in "-+")
             return " + ".join(f"{old}[{cell}]" for cell in cells)
 
-        arms = " + ".join(f"w[{r}] * ({pair(axis, r)})" for r in range(1, 5) for axis in range(3))
+        arms = " + ".join(f"w[{r}] * ({pair(axis, r)})" for r in range(1, radius + 1) for axis in range(3))
         here = "[$0,$1,$2]"
         return (
-            f"apply {new} over [5:{HEIGHT - 4}, 5:{height - 4}, 5:{width - 4}] = 2.0 * {old}{here} "
+            f"apply {new} over [5:{depth - 4}, 5:{height - 4}, 5:{width - 4}] = 2.0 * {old}{here} "
             f"- {new}{here} + vp2{here} * (3.0 * w[0] * {old}{here} + {arms})"
         )
 
-    bounds = f"f32[1:{HEIGHT}, 1:{height}, 1:{width}]"
+    bounds = f"f32[1:{depth}, 1:{height}, 1:{width}]"
     return f"""stencil_ir 1
     region seismic rank 3 {{
       scalar in steps: i32  scalar out step: i32  table in w: f32[0:4]
@@ -73,8 +73,8 @@ def timed(folder: Path, *command: str) -> tuple[float, float, str]:
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output.strip()
 
 
-def compiled(folder: Path, arch: Arch, width: int, height: int) -> tuple[float, float, str]:
-    program = compile_region(parse_region(seismic(width, height)), {}, Target(arch))
+def compiled(folder: Path, arch: Arch, *shape: int) -> tuple[float, float, str]:
+    program = compile_region(parse_region(seismic(*shape)), {}, Target(arch))
     for name, text in {**program.files, "host.py": HOST_SCRIPT}.items():
         (folder / name).write_text(text)
     fabric = f"--fabric-dims={program.pes[0] + 7},{program.pes[1] + 2}"
@@ -88,17 +88,17 @@ def main() -> None:
     arch = parser.parse_args().arch
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        print(
-            "| PEs | Steps | `cslc` | `cs_python` | For each PE and step | Memory |\n|---|--:|--:|--:|--:|--:|"
-        )
+        print("| PEs | Steps | `cslc` | `cs_python` | Each updated column and step | Memory |")
+        print("|---|--:|--:|--:|--:|--:|")
         for side, steps in RUNS:
-            compiling, _, _ = compiled(folder, arch, side, side)
+            compiling, _, _ = compiled(folder, arch, side, side, HEIGHT, 4)
             seconds, megabytes, _ = timed(folder, "cs_python", "host.py", *map(str, (side, HEIGHT, steps)))
-            each = 1000 * seconds / (side * side * steps)
+            each = 1000 * seconds / ((side - 8) ** 2 * steps)
             times = f"{compiling:.1f} s | {seconds:.1f} s | {each:.2f} ms"
             print(f"| {side} x {side} | {steps} | {times} | {megabytes:.0f} MB |", flush=True)
         for chip, rectangle in LARGEST_RECTANGLE.items():
-            seconds, megabytes, summary = compiled(folder, chip, *rectangle)
+            # The longest axis becomes the column, and a column that long fits only a small radius.
+            seconds, megabytes, summary = compiled(folder, chip, *rectangle, max(rectangle) + 1, 2)
             print(f"\n{chip}: {summary}; checked in {seconds:.1f} s and {megabytes:.0f} MB", flush=True)
 
 

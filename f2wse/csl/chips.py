@@ -26,6 +26,10 @@ ENDLESS = 0x7FFF  # a DSD of this length never ends
 
 MEMCPY_COLORS = (21, 22, 23)
 MEMCPY_TASKS = (21, 22, 23, 27, 28, 29, 30, 33, 34, 35, 36, 37)
+# Not documented as memcpy's, and SDK examples take some of them. But users have met clashes with each.
+CONTESTED_COLORS = (20,)
+CONTESTED_TASKS = (24, 40)
+CONTESTED_QUEUES = (1,)
 
 CHIPS = {
     "wse2": Chip(

@@ -149,6 +149,8 @@ def _check_colors(layout: Layout, programs: tuple[Program, ...]) -> None:
         if uses_memcpy and color in chips.MEMCPY_COLORS:
             message = f"config for this color has already been set: memcpy uses color {color}"
             raise CslError(message, grid.positions[0])
+        if uses_memcpy and color in chips.CONTESTED_COLORS:
+            programs[0].resources.settings.contested(grid.positions[0], f"color {color}")
         filtered = {number for config, number in grid.numbers.items() if config.filter}
         for cell, number in enumerate(grid.cells if filtered else ()):
             filters[cell] += number in filtered

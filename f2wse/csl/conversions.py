@@ -128,7 +128,10 @@ def cast(value: Expr, target: t.Type) -> Expr:
     if target is t.BOOL:
         return Const(target, number != 0)
     if t.is_float(target):
-        return checked_float(float(number), target)
+        try:
+            return checked_float(float(number), target)
+        except OverflowError:
+            raise CslError(f"this integer is too large for '{target}'") from None
     if t.is_float(source) and not math.isfinite(number):
         raise CslError(f"cannot convert {number} to '{target}'")
     if not t.is_integer(source):

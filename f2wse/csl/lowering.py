@@ -109,7 +109,9 @@ class _Lowering:
 
     def _assign(self, node: s.Assign, scope: Scope) -> Iterator[ir.Statement]:
         if comptime.is_discard(node):
-            yield ir.Evaluate(node.at, expressions.value(node.value, scope))
+            discarded = expressions.value(node.value, scope)
+            if not isinstance(discarded, ir.Const):
+                yield ir.Evaluate(node.at, discarded)
             return
         place = comptime.assigned_place(node, scope)
         root = ir.root_of(place)

@@ -42,6 +42,7 @@ def finish(unit: Unit) -> None:
             if isinstance(item, s.Variable) and (name in module.arguments or not unset):
                 _check_unused(module, item)
     done = 0
+    unit.in_comptime_block = True
     while done < len(unit.modules):
         # Libraries go first, so that a clash with what they reserve is reported in the user's file.
         batch = sorted(unit.modules[done:], key=lambda module: not module.tree.at.file.startswith("<"))
@@ -50,6 +51,7 @@ def finish(unit: Unit) -> None:
             for block in module.tree.items:
                 if isinstance(block, s.ComptimeBlock):
                     comptime.run_block(block.body, Scope(module, True))
+    unit.in_comptime_block = False
 
 
 def _check_unused(module: Module, node: s.Variable) -> None:

@@ -7,8 +7,14 @@ from typing import Any
 
 from f2wse.csl import conversions
 from f2wse.csl import types as t
-from f2wse.csl.errors import CslError
+from f2wse.csl.errors import CslError, not_emulated
 from f2wse.csl.typed import Binary, Const, Expr, Unary
+
+_HUGE = 1 << t.MAX_INTEGER_BITS
+
+
+def _too_large() -> CslError:
+    return not_emulated(f"an integer of more than {t.MAX_INTEGER_BITS} bits")
 
 
 def _quotient(left: Any, right: Any) -> Any:
@@ -83,6 +89,8 @@ def binary(op: str, left: Expr, right: Expr) -> Expr:
         if math.isnan(result):
             raise CslError("the result of this comptime operation is NaN")
         return conversions.checked_float(result, type_)
+    if not -_HUGE < result < _HUGE:
+        raise _too_large()
     if isinstance(type_, t.Int) and not type_.low <= result <= type_.high:
         raise CslError(f"integer overflow: {result} does not fit in '{type_}'")
     return Const(type_, result)
@@ -98,6 +106,8 @@ def _shift(op: str, left: Expr, right: Expr) -> Expr:
     if not (isinstance(left, Const) and isinstance(right, Const)):
         _check_has_run_time_type(type_)
         return Binary(type_, op, left, right)
+    if op == "<<" and (right.value > t.MAX_INTEGER_BITS or not -_HUGE < left.value << right.value < _HUGE):
+        raise _too_large()
     result = left.value << right.value if op == "<<" else left.value >> right.value
     return Const(type_, type_.wrap(result) if isinstance(type_, t.Int) else result)
 

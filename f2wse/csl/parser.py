@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 import re
 from typing import Any
 
@@ -9,7 +10,8 @@ import lark
 from lark import Token
 
 from f2wse.csl import syntax as s
-from f2wse.csl.errors import CslError, Position
+from f2wse.csl.errors import CslError, Position, not_emulated
+from f2wse.csl.types import MAX_INTEGER_BITS
 from f2wse.grammar import load_parser
 
 # The lexer reads a keyword as a name wherever only a name can stand, so declarations check for them.
@@ -21,6 +23,7 @@ _KEYWORDS = re.compile(
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "0": "\0"}
 
 
+@functools.lru_cache(maxsize=64)  # a process that checks many programs meets the same libraries in each
 def parse(text: str, file: str) -> s.File:
     parser, builder = _parser()
     builder.file = file
@@ -37,6 +40,8 @@ def _syntax_error(error: lark.UnexpectedInput, text: str, file: str) -> CslError
     start = error.pos_in_stream or 0
     if "/*" in text[max(start - 1, 0) : start + 2]:
         return CslError("Unexpected character at this location: CSL has no block comments", at)
+    if logic := re.search(r"&&|\|\|", text[text.rfind("\n", 0, start) + 1 : start + 2]):
+        return CslError(f"syntax error: CSL has no '{logic[0]}'; write 'and' or 'or'", at)
     if isinstance(error, lark.UnexpectedToken):
         if error.token.type == "$END":
             return CslError("syntax error: unexpected end of file", at)
@@ -245,11 +250,19 @@ class _Builder(lark.Transformer[Token, Any]):
 
     def integer(self, children: list[Any]) -> s.Node:
         digits = children[0].replace("_", "")
+        if 4 * len(digits) > MAX_INTEGER_BITS:
+            raise not_emulated(f"an integer of {len(digits)} digits", self._at(children[0]))
         return s.Literal(self._at(children[0]), int(digits, 10 if digits.isdigit() else 0))
 
     def real(self, children: list[Any]) -> s.Node:
         digits = children[0].replace("_", "")
-        return s.Literal(self._at(children[0]), float.fromhex(digits) if "x" in digits else float(digits))
+        try:
+            value = float.fromhex(digits) if "x" in digits else float(digits)
+        except OverflowError:
+            value = math.inf
+        if math.isinf(value):
+            raise CslError("this float literal is too large", self._at(children[0]))
+        return s.Literal(self._at(children[0]), value)
 
     def string(self, children: list[Any]) -> s.Node:
         return s.Literal(self._at(children[0]), _unescape(children[0]))

@@ -48,6 +48,8 @@ class Resources:
             raise CslError(f"task ID '{task_id}' bound to more than one task")
         if self.uses_memcpy and task_id in chips.MEMCPY_TASKS:
             raise CslError(f"task ID '{task_id}' bound to more than one task: memcpy uses it")
+        if self.uses_memcpy and task_id in chips.CONTESTED_TASKS:
+            self.settings.contested(binding.at, f"task ID {task_id}")
         self.tasks[task_id] = binding
 
     def id_of(self, function: Function) -> int:
@@ -66,6 +68,8 @@ class Resources:
             if queue.color is not None:
                 raise CslError(f"initialization for this queue has already been set: memcpy uses {name}")
             self.settings.hazard(queue.at, f"memcpy uses {name}")
+        if self.uses_memcpy and number in chips.CONTESTED_QUEUES:
+            self.settings.contested(queue.at, name)
         queues[number] = queue
 
     def configure(self, color: int, config: ColorConfig, at: Position) -> None:

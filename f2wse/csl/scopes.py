@@ -32,6 +32,10 @@ class Settings:
     def warn(self, at: Position, message: str) -> None:
         self.warnings[at, message] = None
 
+    def contested(self, at: Position, resource: str) -> None:
+        if self.strict:
+            raise CslError(f"memcpy may use {resource}", at)
+
     def hazard(self, at: Position, message: str) -> None:
         if self.strict:
             raise CslError(message, at)
@@ -46,6 +50,7 @@ class Unit:
     layout: Layout
     resources: Resources | None  # None while the layout is evaluated
     in_layout_block: bool = False
+    in_comptime_block: bool = False  # a top-level one
     sweep: Sweep | None = None
     modules: list[Module] = field(default_factory=list)
     routines: dict[Any, Routine] = field(default_factory=dict)

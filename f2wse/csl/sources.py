@@ -26,13 +26,13 @@ class Sources:
     def _search(self, name: str, importer: Path) -> Path:
         if not (name.startswith("<") and name.endswith(">")):
             path = Path(os.path.normpath(importer.parent / name))
-            if not path.is_file():
+            if not os.path.isfile(path):
                 raise CslError(f"cannot find the file '{name}'")
             return path
         candidates = [LIBRARY / f"{name[1:-1].replace('/', '.')}.csl"]
         candidates += [folder / f"{name[1:-1]}.csl" for folder in self._import_paths]
         for path in candidates:
-            if path.is_file():
+            if os.path.isfile(path):
                 return path
         raise not_emulated(f"the library {name}")
 

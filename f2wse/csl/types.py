@@ -9,6 +9,8 @@ import struct
 from dataclasses import dataclass, field
 from typing import Any
 
+MAX_INTEGER_BITS = 10_000  # CSL sets no limit on a comptime_int, but the host's memory does
+
 
 class Type:
     @property

@@ -3,6 +3,7 @@
 import argparse
 import gc
 import sys
+import traceback
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
@@ -10,7 +11,7 @@ from typing import NoReturn
 from f2wse.csl import chips
 from f2wse.csl import types as t
 from f2wse.csl.compiler import Compilation, compile_file
-from f2wse.csl.errors import CslError, not_emulated
+from f2wse.csl.errors import CslError, Position, not_emulated
 from f2wse.csl.scopes import Settings
 from f2wse.csl.sources import Sources
 from f2wse.csl.typed import Const
@@ -124,6 +125,13 @@ def _compile(options: argparse.Namespace, settings: Settings) -> None:
         )
 
 
+def _position_of(error: Exception) -> Position | None:
+    """The innermost node in user code that was being worked on when Python raised an error."""
+    nodes = (frame.f_locals.get("node") for frame, _ in traceback.walk_tb(error.__traceback__))
+    positions = (getattr(node, "at", None) for node in reversed(list(nodes)))
+    return next((at for at in positions if isinstance(at, Position) and not at.file.startswith("<")), None)
+
+
 def main(argv: Sequence[str]) -> int:
     sys.setrecursionlimit(max(sys.getrecursionlimit(), 20_000))
     failure = None
@@ -137,8 +145,8 @@ def main(argv: Sequence[str]) -> int:
         _compile(options, settings)
     except CslError as error:
         failure = error
-    except RecursionError:
-        failure = CslError("the program is nested too deeply")
+    except RecursionError as error:
+        failure = CslError("the program is nested too deeply", _position_of(error))
     for at, message in settings.warnings if settings else ():
         print(f"{at}: warning: {message}", file=sys.stderr)
     if failure:
@@ -148,4 +156,12 @@ def main(argv: Sequence[str]) -> int:
 
 if __name__ == "__main__":
     gc.set_threshold(100_000)  # nearly everything that the compiler allocates stays alive
-    sys.exit(main(sys.argv[1:]))
+    try:
+        status = main(sys.argv[1:])
+    except KeyboardInterrupt:
+        status = 130
+    except Exception as bug:
+        print(CslError(f"internal error in the emulator: {bug!r:.200}", _position_of(bug)), file=sys.stderr)
+        status = 1
+    gc.freeze()  # or Python would scan it all on the way out
+    sys.exit(status)

@@ -7,7 +7,7 @@ import functools
 from f2wse.csl import types as t
 from f2wse.csl.builtins.registry import Arguments, Fields, builtin
 from f2wse.csl.chips import Chip
-from f2wse.csl.errors import CslError
+from f2wse.csl.errors import CslError, not_emulated
 from f2wse.csl.routes import ColorConfig, Filter, Route, route_of_bits
 from f2wse.csl.typed import NOTHING, Const, Expr, items_of
 
@@ -99,7 +99,9 @@ def _with_switches(config: ColorConfig, value: Expr, chip: Chip) -> ColorConfig:
 
 
 def _filter(value: Expr) -> Filter:
-    fields = Fields(value, "filter config", Filter._fields)
+    fields = Fields(value, "filter config", (*Filter._fields, "fast_mode"))
+    if "fast_mode" in fields:
+        raise not_emulated("the filter setting 'fast_mode'")
     settings = {
         name: fields.known(name, t.BOOL if isinstance(default, bool) else t.U16, default)
         for name, default in Filter._field_defaults.items()

@@ -11,7 +11,7 @@ from f2wse.csl.builtins import tasks
 from f2wse.csl.builtins.registry import Arguments, Fields, builtin
 from f2wse.csl.errors import CslError, not_emulated
 from f2wse.csl.scopes import Scope
-from f2wse.csl.typed import Aggregate, Const, Expr, Intrinsic, items_of
+from f2wse.csl.typed import Const, Expr, Intrinsic, items_of
 
 _MAX_LOOPS = 4
 _DSR_COUNT = 32
@@ -45,7 +45,9 @@ def tensor_access(node: s.TensorAccess, scope: Scope) -> Expr:
         terms = [a + scale * b for a, b in zip(terms, _affine(index, node.names, scope), strict=True)]
     extents = [expressions.constant(extent, scope, t.U16).value for extent in node.extents]
     parts = (base, Const(t.COMPTIME_INT, terms[0]), _integers(extents), _integers(terms[1:]))
-    return Const(t.TENSOR_ACCESS, parts) if isinstance(base, Const) else Aggregate(t.TENSOR_ACCESS, parts)
+    if not isinstance(base, Const):
+        raise CslError("the array of a tensor access must be comptime; use '.base_address'")
+    return Const(t.TENSOR_ACCESS, parts)
 
 
 def _affine(node: s.Node, names: tuple[str, ...], scope: Scope) -> list[int]:
@@ -111,9 +113,9 @@ def _memory_dsd(kind: t.Type, fields: Fields) -> Expr:
             if name in fields:
                 raise CslError(f"'{name}' is given twice: 'tensor_access' sets it too")
         access = fields.value("tensor_access", t.TENSOR_ACCESS)
-        parts = access.value if isinstance(access, Const) else items_of(access)
-        assert parts is not None
-        base, offset, extents, strides = parts
+        if not isinstance(access, Const):
+            raise CslError("a tensor access must be comptime")
+        base, offset, extents, strides = access.value
         assert isinstance(extents, Const) and isinstance(strides, Const)
         if len(extents.value) > (1 if kind is t.MEM1D else _MAX_LOOPS):
             raise CslError(f"too many dimensions for memory DSD of type '{kind}'")
@@ -129,8 +131,10 @@ def _memory_dsd(kind: t.Type, fields: Fields) -> Expr:
         if kind is t.MEM1D:
             extents = fields.value("extent", t.U16)
             strides = _stride(fields.value("stride") if "stride" in fields else Const(t.I8, 1))
-        else:
+        elif isinstance(base, Const):
             extents, strides = _explicit_loops(fields)
+        else:
+            raise CslError("the 'base_address' of a mem4d_dsd must be comptime")
     indexed = Const(t.BOOL, fields.known("wavelet_index_offset", t.BOOL, False))
     return _descriptor(kind, "memory_dsd", base, offset, _element_size(base.type), extents, strides, indexed)
 

@@ -94,6 +94,10 @@ def _operation(args: Arguments) -> Expr:
                 operands[number] = _scalar(operands[number], element)
             except CslError as error:
                 raise CslError(f"{wrong}: {error.message}") from None
+    if form[:3] == "DDD" and types[:2] == [t.DSR_DEST, t.DSR_SRC0]:
+        ids = [operand.value for operand in operands[:2] if isinstance(operand, Const)]
+        if len(set(ids)) > 1:
+            raise CslError(f"destination DSR Id({ids[0]}) does not match first source DSR Id({ids[1]})")
     _check_fabric_use(args, types, form, options)
     return Operation(t.BOOL if t.FIFO in types else t.VOID, args.name, tuple(operands), options, args.at)
 

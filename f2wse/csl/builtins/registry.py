@@ -50,7 +50,7 @@ class Arguments:
         return resources
 
     def comptime_resources(self) -> Resources:
-        if not self.scope.comptime:
+        if not (self.scope.comptime and self.scope.unit.in_comptime_block):
             raise CslError(f"@{self.name} is allowed only in a top-level comptime block")
         return self.resources()
 

@@ -15,7 +15,9 @@ _KINDS = {"local": t.LOCAL_TASK, "data": t.DATA_TASK, "control": t.CONTROL_TASK}
 
 def _id_in(args: Arguments, allowed: range, what: str, type_: t.Type) -> Expr:
     number = args.value(0)
-    if not isinstance(number, Const) and isinstance(number.type, t.Int) and not type_.comptime_only:
+    if not isinstance(number, Const) and type_ is t.UT_ID:
+        raise CslError("DSD op setting must be comptime: a microthread ID cannot be a run-time value")
+    if not isinstance(number, Const) and isinstance(number.type, t.Int):
         return Convert(type_, number, bitwise=True)
     value = args.integer(0)
     if value not in allowed:

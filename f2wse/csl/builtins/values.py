@@ -5,10 +5,11 @@ from __future__ import annotations
 from f2wse.csl import conversions, expressions, modules, places, sweeps
 from f2wse.csl import types as t
 from f2wse.csl.builtins.registry import Arguments, Fields, builtin
-from f2wse.csl.errors import CslError
+from f2wse.csl.errors import CslError, not_emulated
 from f2wse.csl.scopes import Scope
 from f2wse.csl.typed import NOTHING, Aggregate, Const, Convert, Expr, Intrinsic
 
+_MAX_STRING = 1 << 20
 _IDS = (t.COLOR, t.INPUT_QUEUE, t.OUTPUT_QUEUE, t.UT_ID, t.LOCAL_TASK, t.DATA_TASK, t.CONTROL_TASK, *t.DSRS)
 
 
@@ -147,7 +148,10 @@ def _strlen(args: Arguments) -> Expr:
 
 @builtin("strcat")
 def _strcat(args: Arguments) -> Expr:
-    return Const(t.STRING, "".join(args.string(number) for number in range(len(args))))
+    text = "".join(args.string(number) for number in range(len(args)))
+    if len(text) > _MAX_STRING:
+        raise not_emulated(f"a string of more than {_MAX_STRING} characters")
+    return Const(t.STRING, text)
 
 
 @builtin("comptime_assert", 1, 2)
@@ -186,4 +190,8 @@ def _native(args: Arguments) -> Expr:
     """`@native("name", ResultType, arguments...)` calls the emulator."""
     if args.scope.comptime:
         raise CslError("this library function is not available at comptime")
-    return Intrinsic(args.type(1), args.string(0), tuple(map(args.value, range(2, len(args)))))
+    values = tuple(map(args.value, range(2, len(args))))
+    for value in values:
+        if value.type.comptime_only and value.type not in (t.STRING, t.COMPTIME_INT, t.COMPTIME_FLOAT):
+            raise CslError(f"this library function cannot take a value of type '{value.type}'")
+    return Intrinsic(args.type(1), args.string(0), values)

@@ -16,6 +16,7 @@ from f2wse.emulator.cycles import TIMINGS
 
 # A gap after each object, so that a pointer just past its end is still known to belong to it.
 _GAP = 4
+_ADDRESSES = 1 << 16
 _INTEGER_CODES = {1: "b", 2: "h", 4: "i", 8: "q"}
 
 
@@ -63,6 +64,8 @@ class Context:
                 raise CslError(f"'{variable.name}' has the comptime-only type '{variable.type}'", variable.at)
             start = t.align_up(end, max(variable.align, variable.type.alignment, 4))
             end = start + t.size_of(variable.type)
+            if end >= _ADDRESSES - _GAP:
+                raise CslError(f"ran out of PE memory for data when aligning '{variable.name}'", variable.at)
             self.addresses[variable] = start
             self.objects.append(
                 MemoryObject(

@@ -17,6 +17,7 @@ DESCRIPTOR_RECIPES = frozenset(
     {"memory_dsd", "shift_dsd", "rebase_dsd", "resize_dsd", "restride_dsd"}
     | {"resize_fabric_dsd", "FabricIn", "FabricOut"}
 )
+_MAX_CHAIN = 16
 _SLOW_MATH = frozenset(
     f"math_{name}" for name in ("sqrt", "invsqrt", "inv", "exp", "log", "pow", "sin", "cos", "tanh", "sig")
 )
@@ -190,8 +191,21 @@ class Expressions:
         return f"(-{operand})"
 
     def _binary(self, node: ir.Binary) -> str:
-        op, type_ = node.op, node.type
-        left, right = self.value(node.left), self.value(node.right)
+        """Python limits how deep parentheses go, so a long chain becomes a sequence of assignments."""
+        chain = [node]
+        while isinstance(chain[-1].left, ir.Binary):
+            chain.append(chain[-1].left)
+        code, steps = self.value(chain[-1].left), []
+        for count, link in enumerate(reversed(chain), 1):
+            code = self._operator(link, code)
+            if count % _MAX_CHAIN == 0:
+                name = self.temporary()
+                steps.append(f"{name} := {code}")
+                code = name
+        return f"({', '.join(steps)}, {code})[-1]" if steps else code
+
+    def _operator(self, node: ir.Binary, left: str) -> str:
+        op, type_, right = node.op, node.type, self.value(node.right)
         if isinstance(node.left.type, t.Float):
             self.count_float(self.timing.division if op == "/" else None)
             return f"({left} {op} {right})"
@@ -235,6 +249,8 @@ class Expressions:
         self.cycles, self.float_ops = cycles, float_ops
         otherwise = self.value(node.otherwise)
         self.charge_dearer_arm(*then_cost)
+        if isinstance(node.otherwise, ir.Select):  # a long `switch` stays flat
+            otherwise = otherwise[1:-1]
         return f"({then} if {condition} else {otherwise})"
 
     def charge_dearer_arm(self, cycles: float, float_ops: int) -> None:

@@ -7,12 +7,21 @@ from typing import Any
 from f2wse.emulator.artifact import ProgramInfo
 from f2wse.emulator.cycles import Timing
 from f2wse.emulator.machine import support
-from f2wse.emulator.machine.faults import Hazards
+from f2wse.emulator.machine.faults import Fault, Hazards
 from f2wse.emulator.machine.memory import MemoryMap
 from f2wse.emulator.machine.plans import Plans
 
 # Generated frames carry this in their globals, so a traceback can be turned into CSL positions.
 POSITIONS = "csl_positions"
+
+
+def compiled(source: str, info: ProgramInfo) -> CodeType:
+    try:
+        return compile(source, "<csl>", "exec")
+    except (SyntaxError, MemoryError, RecursionError) as error:  # Python's limits, such as 20 nested loops
+        line = getattr(error, "lineno", None)
+        at = info.lines[line - 1] if line else info.at
+        raise Fault(f"code that is nested this deeply is not emulated ({error})", at) from None
 
 
 class Image:

@@ -56,7 +56,7 @@ class WatchedPe(Pe):
         plan = self.plans[key]
         self._record(self.clock - plan.cycles, "main", plan.site.at, f"@{plan.site.name}")
 
-    def map_at_once(self, key: Key, *arguments: Any) -> bool:  # type: ignore[override]
+    def map_at_once(self, key: Key, *arguments: Any) -> bool:
         start = self.clock
         done = super().map_at_once(key, *arguments)
         if done:

@@ -18,7 +18,7 @@ from f2wse.emulator.machine import diagnosis
 from f2wse.emulator.machine.events import Events
 from f2wse.emulator.machine.fabric import Fabric
 from f2wse.emulator.machine.faults import Fault, Hazards
-from f2wse.emulator.machine.image import Image
+from f2wse.emulator.machine.image import Image, compiled
 from f2wse.emulator.machine.progress import Progress
 from f2wse.emulator.machine.services import Pe
 from f2wse.emulator.machine.timeline import WatchedPe
@@ -59,7 +59,8 @@ class Wafer:
         self.events = Events(seed, Hazards(strict, _locate_on_stack))
         self.fabric = Fabric(artifact, self.events, timing)
         with _without_collector():
-            codes = {source: compile(source, "<csl>", "exec") for source in set(artifact.sources)}
+            distinct = dict(zip(artifact.sources, artifact.programs, strict=True))
+            codes = {source: compiled(source, info) for source, info in distinct.items()}
             images = [
                 Image(info, codes[source], timing, self.events.hazards)
                 for info, source in zip(artifact.programs, artifact.sources, strict=True)
