@@ -10,14 +10,14 @@ from hypothesis import strategies as st
 from f2wse.ir.text import IRSyntaxError, format_region, parse_region
 from f2wse.ir.verify import InvalidRegion, verify
 
-TEXTS = [
-    re.findall(r'"(?:[^"\\]|\\.)*"|[\w.$]+|\n|\S', p.read_text()) for p in Path(__file__).parent.glob("*.sir")
-]
+TEXTS = [path.read_text() for path in sorted(Path(__file__).parent.glob("*.sir"))]
+TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|[\w.$`]+|[<>=!&|]+|\S')
+TOKENS = sorted({token for text in TEXTS for token in TOKEN.findall(text)})
 ODD = [
+    "",
     "9" * 5000,
     "4294967296",
     "1e999",
-    "-",
     "$9",
     "$" + "9" * 5000,
     '"\\ud800"',
@@ -25,26 +25,29 @@ ODD = [
     "`",
     "\0",
     "\u00b2",
-    "(",
 ]
-TOKENS = st.sampled_from(sorted({token for text in TEXTS for token in text})) | st.sampled_from(ODD)
 HEAD = "stencil_ir 1 region r rank 1 { scalar inout x: f32 "
+
+
+def kind(token: str) -> tuple[bool, ...]:
+    return token[0].isdigit(), token[0].isalpha(), token[0] == "$", token[0] in "+-*/<>=&|"
 
 
 @st.composite
 def damaged(draw) -> str:
-    tokens = list(draw(st.sampled_from(TEXTS)))
-    for _ in range(draw(st.integers(1, 3))):
-        at = draw(st.integers(0, len(tokens) - 1))
-        alike = [
-            t
-            for t in tokens
-            if (t[0].isdigit(), t[0].isalpha()) == (tokens[at][0].isdigit(), tokens[at][0].isalpha())
-        ]
-        tokens[at : at + draw(st.sampled_from([1, 1, 1, 0, 5]))] = draw(
-            st.lists(st.sampled_from(alike) | TOKENS, min_size=1, max_size=2)
-        )
-    return re.sub(r"([<>=!&|]) ([=&|])", r"\1\2", " ".join(tokens))
+    """Most changes put a token of the same kind, so that the text gets past the grammar."""
+    text = draw(st.sampled_from(TEXTS))
+    for _ in range(draw(st.integers(1, 2))):
+        old = draw(st.sampled_from([found for found in TOKEN.finditer(text) if any(kind(found[0]))]))
+        alike = [token for token in TOKENS if kind(token) == kind(old[0])]
+        new = draw(st.sampled_from(draw(st.sampled_from([alike, alike, alike, alike, TOKENS, ODD]))))
+        text = text[: old.start()] + new + text[old.end() :]
+    return text
+
+
+def test_the_texts_are_valid_before_they_are_damaged():
+    for text in TEXTS:
+        verify(parse_region(text))
 
 
 @settings(
