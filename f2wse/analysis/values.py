@@ -156,22 +156,14 @@ class Evaluator(Builder, ABC):
     # Designators
 
     def view(self, designator: Designator) -> View:
-        view, text = self.named(designator.root), designator.root.spelling
+        view = self.named(designator.root)
         for position, part in enumerate(designator.parts):
             if position:
                 view = self.storages.component(view, part.symbol, self.scalar)
-                text = text and f"{text}%{part.symbol.spelling}"
-            mention = (self.frame, text)
-            if (
-                text
-                and (position or not designator.root.has("dummy"))
-                and mention not in view.storage.mentions
-            ):
-                view.storage.mentions.append(mention)
             if part.symbol.has("pointer", "allocatable"):
                 view = self.target(view)
             if part.subscripts is not None:
-                view, text = self.section(view, part.subscripts, part.symbol.name), ""
+                view = self.section(view, part.subscripts, part.symbol.name)
         return view
 
     def named(self, symbol: tree.Symbol) -> View:
