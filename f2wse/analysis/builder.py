@@ -9,7 +9,20 @@ from f2wse.analysis.context import Context, Decisions
 from f2wse.analysis.effects import Effects
 from f2wse.analysis.facts import Facts
 from f2wse.analysis.linear import linear
-from f2wse.analysis.plain import Address, Declined, Frame, Index, Load, Origin, Storage, is_fixed, load, loads, nodes
+from f2wse.analysis.plain import (
+    Address,
+    Declined,
+    Frame,
+    Index,
+    Load,
+    Origin,
+    Storage,
+    accesses,
+    is_fixed,
+    load,
+    loads,
+    nodes,
+)
 from f2wse.analysis.storages import Storages
 from f2wse.fortran import tree
 from f2wse.fortran.operations import apply, constant
@@ -78,14 +91,15 @@ class Builder:
 
     def learn(self, storage: Storage, value: Expr) -> None:
         self.known.pop(storage, None)
-        if self.is_steady(value) and (storage.type.base != "real" or is_fixed(value)):
+        varies = any(access.subscripts for access in accesses(value))
+        if is_fixed(value) or (self.is_steady(value) and storage.type.base != "real" and not varies):
             if sum(1 for _ in nodes(value)) <= LARGEST_KNOWN:
                 self.known[storage] = value
                 self.names.setdefault(value, storage.name)
 
     def is_steady(self, value: Expr) -> bool:
         """Whether it keeps its value to the end of the current iteration of the loops around it."""
-        return all(not a.subscripts and (a.storage.fixed or a.storage in self.settled) for a in loads(value))
+        return all(a.storage.fixed or a.storage in self.settled for a in loads(value))
 
     def capture(self, value: Expr, name: str) -> Expr:
         """The value as it is now, whatever is assigned later."""
@@ -105,7 +119,9 @@ class Builder:
             if not storage.path or not (effects.may_write(storage.path) or effects.may_lend(storage.path))
         }
 
-    def branch(self, condition: Expr, then: Callable[[], None], otherwise: Callable[[], None] | None = None) -> None:
+    def branch(
+        self, condition: Expr, then: Callable[[], None], otherwise: Callable[[], None] | None = None
+    ) -> None:
         if isinstance(condition, Literal):
             if taken := then if condition.value else otherwise:
                 taken()
@@ -124,7 +140,9 @@ class Builder:
             a, b = states[0][storage], states[1][storage]
             if a == b:
                 self.known[storage] = a
-            elif storage.type.base in ("integer", "logical") and not any(isinstance(x, Address) for x in (a, b)):
+            elif storage.type.base in ("integer", "logical") and not any(
+                isinstance(x, Address) for x in (a, b)
+            ):
                 # A subscript that depends on a test, such as the upwind neighbour, stays visible this way.
                 condition = self.capture(condition, "test")
                 self.learn(storage, apply("select", condition, a, b))
@@ -134,4 +152,6 @@ class Builder:
 def tidy(subscript: Expr) -> Expr:
     if subscript.type.base != "integer":
         raise Declined("subscript", "a subscript is not an integer")
-    return subscript if constant(subscript) is not None and subscript.type == INTEGER else linear(subscript).expr
+    return (
+        subscript if constant(subscript) is not None and subscript.type == INTEGER else linear(subscript).expr
+    )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from f2wse.analysis.effects import EffectTable, Path
+from f2wse.analysis.effects import Effects, EffectTable, Path, is_indirect
 from f2wse.fortran import tree
 from f2wse.fortran.program import Program
 from f2wse.fortran.tree import Block, Invocation, Scope, Statement
@@ -22,6 +22,7 @@ class CallGraph:
         self.effects = effects
         self.positions: dict[Statement, Position] = {}
         self.callers: dict[Scope, list[tuple[Statement, Invocation]]] = {}
+        self.calls_unknown = False  # if so, any procedure may have callers that are not seen
         for unit in program.units:
             self._index(unit.body, None)
             for function in unit.names.values():
@@ -34,6 +35,8 @@ class CallGraph:
             for call in tree.invocations(statement):
                 if call.procedure:
                     self.callers.setdefault(call.procedure, []).append((statement, call))
+                elif not call.is_intrinsic:
+                    self.calls_unknown = True
             for inner in tree.blocks(statement):
                 self._index(inner, statement)
 
@@ -42,20 +45,25 @@ class CallGraph:
             yield parent
             statement = parent
 
-    def is_used_after(self, statement: Statement, path: Path) -> bool:
-        """Whether anything may read the value that the variable has when this statement ends."""
-        search = _Search(self, path)
-        search.pending.append((statement, "after"))
-        search.follow_jumps(statement)
+    def is_used_after(self, statements: Block, path: Path, by_name: bool = False) -> bool:
+        """Whether anything may read the value that the variable has when these statements end.
+
+        `by_name` asks about a pointer itself, which no other pointer can reach.
+        """
+        search = _Search(self, path, by_name)
+        search.pending.append((statements[-1], "after"))
+        for statement in statements:
+            search.follow_jumps(statement)
         return search.run()
 
 
 class _Search:
     """Walks forwards through the program until every way has met a use or an overwrite."""
 
-    def __init__(self, graph: CallGraph, path: Path) -> None:
+    def __init__(self, graph: CallGraph, path: Path, by_name: bool) -> None:
         self.graph = graph
         self.path = path
+        self.reads = Effects.may_name if by_name else Effects.may_read
         self.pending: list[tuple[Statement | Scope, str]] = []
 
     def run(self) -> bool:
@@ -77,7 +85,7 @@ class _Search:
         self.follow_jumps(statement)
         if self.path not in effects.kills and not (isinstance(statement, tree.HostOnly) and statement.stops):
             self.pending.append((statement, "after"))
-        return effects.may_read(self.path)
+        return self.reads(effects, self.path)
 
     def follow_jumps(self, statement: Statement) -> None:
         escapes = self.graph.effects.of(statement).escapes
@@ -105,7 +113,7 @@ class _Search:
             self.pending.append((parent, "after"))
             if not isinstance(parent, tree.If | tree.Construct):
                 self.pending.append((position.block[0], "before"))
-                return self.graph.effects.of_values(tree.expressions(parent)).may_read(self.path)
+                return self.reads(self.graph.effects.of_values(tree.expressions(parent)), self.path)
         return False
 
     def _returns(self, unit: Scope) -> bool:
@@ -113,9 +121,9 @@ class _Search:
         if unit.kind == "program":
             return False
         if root.scope.unit is unit and not root.is_static:
-            return root.has("dummy", "result")
+            return root.has("dummy", "result") or is_indirect(self.path)
         calls = self.graph.callers.get(unit)
-        if not calls or not self.graph.program.main:
+        if not calls or not self.graph.program.main or self.graph.calls_unknown:
             return True
         for statement, call in calls:
             direct = isinstance(statement, tree.Call) and statement.invocation is call
@@ -123,6 +131,6 @@ class _Search:
             if not direct:  # the rest of that statement has yet to run
                 inner = tree.walk([statement])
                 values = (value for other in inner for value in tree.expressions(other))
-                if self.graph.effects.of_values(values).may_read(self.path):
+                if self.reads(self.graph.effects.of_values(values), self.path):
                     return True
         return False

@@ -10,7 +10,6 @@ from f2wse.analysis.plain import Declined, Frame, Span, View, load
 from f2wse.analysis.storages import ONE, check_symbol, tag_for, whole_view
 from f2wse.analysis.values import Evaluator, Positions, Value, elementwise, scalar_value
 from f2wse.fortran import tree
-from f2wse.fortran.operations import FALSE, convert, integer
 from f2wse.fortran.tree import Designator, Expr, Invocation, Scope, Symbol
 
 DEEPEST_CALL = 30
@@ -69,7 +68,10 @@ class Inliner(Evaluator):
         procedure = call.procedure
         if procedure is None:
             what = f"the intrinsic {call.name} runs only on the host" if call.is_intrinsic else ""
-            raise Declined("call", what or f"the source of {call.name or 'what it calls'} is not given, or cannot be told")
+            raise Declined(
+                "call",
+                what or f"the source of {call.name or 'what it calls'} is not given, or cannot be told",
+            )
         frames = list(self.frame.chain())
         if any(frame.unit is procedure for frame in frames) or len(frames) > DEEPEST_CALL:
             raise Declined("call", f"{procedure.name} is recursive")
@@ -86,7 +88,9 @@ class Inliner(Evaluator):
                 actuals.append(arg and self._actual(arg, dummy if isinstance(dummy, Symbol) else None))
             except Declined as problem:
                 # It matters only if the device needs that dummy, or if evaluating it does something.
-                if problem.loops or (arg and any(isinstance(e, Invocation) for e in tree.subexpressions(arg))):
+                if problem.loops or (
+                    arg and any(isinstance(e, Invocation) for e in tree.subexpressions(arg))
+                ):
                     raise
                 if isinstance(arg, Designator):
                     reading = Effects(reads=frozenset([self.context.effects.path(arg)]))
@@ -97,7 +101,9 @@ class Inliner(Evaluator):
     def _actual(self, arg: Expr, dummy: Symbol | None) -> Actual:
         if not isinstance(arg, Designator):
             return self.value(arg)
-        if any(arg.root in frame.bindings and frame.bindings[arg.root] is None for frame in self.frame.chain()):
+        if any(
+            arg.root in frame.bindings and frame.bindings[arg.root] is None for frame in self.frame.chain()
+        ):
             if dummy and dummy.has("optional"):
                 return None
         if dummy and dummy.has("pointer") and arg.last.has("pointer"):
@@ -218,13 +224,10 @@ class Inliner(Evaluator):
             storage.bounds = self.storages.unknown_bounds(storage, len(symbol.shape))
             storage.tag = tag_for(storage)
             return whole_view(storage)
-        bounds = [(self._bound(e.low or ONE, symbol), self._bound(e.high or ONE, symbol)) for e in symbol.shape]
-        storage = self.local(symbol, tuple(bounds))
-        if not bounds and symbol.type.base in ("integer", "real", "logical"):
-            # It starts undefined. Any value will do, and shows that nothing carries over from the last call.
-            self.store(load(storage), convert(FALSE if symbol.type.base == "logical" else integer(0), symbol.type))
-            self.known.pop(storage, None)
-        return whole_view(storage)
+        bounds = [
+            (self._bound(e.low or ONE, symbol), self._bound(e.high or ONE, symbol)) for e in symbol.shape
+        ]
+        return whole_view(self.local(symbol, tuple(bounds)))
 
 
 def _resets(type: tree.Type) -> bool:

@@ -47,6 +47,10 @@ class Effects:
     def may_read(self, path: Path) -> bool:
         return self.may_lend(path) or any(may_alias(path, other) for other in self.reads)
 
+    def may_name(self, path: Path) -> bool:
+        """Whether it may use this very variable, or a record that holds it."""
+        return self.may_lend(path) or any(path[: len(other)] == other[: len(path)] for other in self.reads)
+
     def may_write(self, path: Path) -> bool:
         """By a statement that is known."""
         return any(may_alias(path, other) for other in self.writes) or self.may_reshape(path)
@@ -147,7 +151,9 @@ class EffectTable:
             case tree.Assignment(target=target, value=value):
                 found = self._value(value).then(self._store(target, certain=True))
                 if derived := target.type.derived:
-                    holds = any(c.has("allocatable", "pointer") or c.type.derived for c in derived.components.values())
+                    holds = any(
+                        c.has("allocatable", "pointer") or c.type.derived for c in derived.components.values()
+                    )
                     found |= replace(self._reshape(target), unknown=derived.has_final) if holds else found
                 return found
             case tree.PointerAssignment(target=target, value=value):
@@ -165,7 +171,11 @@ class EffectTable:
                 return self.of_values(tree.expressions(statement)).then(total)
             case tree.Do(counter=counter, body=body):
                 start = self._store(tree.whole(counter.symbol), certain=True)
-                return self.of_values(tree.expressions(statement)).then(start).then(self.of_block(body) | NOTHING)
+                return (
+                    self.of_values(tree.expressions(statement))
+                    .then(start)
+                    .then(self.of_block(body) | NOTHING)
+                )
             case tree.Construct(inner=inner, body=body):
                 bounds = self.of_values([*tree.expressions(statement), *declared_bounds(inner)])
                 return bounds.then(self.of_block(body))
@@ -198,7 +208,9 @@ class EffectTable:
         return replace(total, writes=total.writes | counters, escapes=escapes)
 
     def _call(self, call: Invocation) -> Effects:
-        variables = [arg for arg in call.args if isinstance(arg, Designator) and not arg.root.has("parameter")]
+        variables = [
+            arg for arg in call.args if isinstance(arg, Designator) and not arg.root.has("parameter")
+        ]
         if call.procedure is None:
             total = self.of_values(call.args)
             paths = frozenset(map(self.path, variables))
@@ -210,14 +222,22 @@ class EffectTable:
         before = NOTHING
         for name, actual in zip(call.procedure.dummies, call.args, strict=True):
             dummy = call.procedure.names.get(name)
-            shared = isinstance(dummy, Symbol) and not dummy.has("value", "external", "foreign") and not dummy.obstacle
+            shared = (
+                isinstance(dummy, Symbol)
+                and not dummy.has("value", "external", "foreign")
+                and not dummy.obstacle
+            )
             if isinstance(dummy, Symbol):
                 actuals[dummy] = actual if shared and isinstance(actual, Designator) else None
             if shared and isinstance(actual, Designator) and not is_indirect(self.path(actual)):
                 before |= self.of_values(tree.operands(actual))
             else:
                 before |= self.of_values([actual])
-                if isinstance(actual, Designator) and not shared and not (isinstance(dummy, Symbol) and dummy.has("value")):
+                if (
+                    isinstance(actual, Designator)
+                    and not shared
+                    and not (isinstance(dummy, Symbol) and dummy.has("value"))
+                ):
                     before |= Effects(lent=frozenset([self.path(actual)]))
 
         def translated(paths: Paths, entire: bool = False) -> Paths:
@@ -226,7 +246,9 @@ class EffectTable:
                 actual = actuals.get(path[0])
                 if path[0] not in actuals:
                     result.add(path)
-                elif actual and not (entire and (actual.rank or any(part.subscripts for part in actual.parts))):
+                elif actual and not (
+                    entire and (actual.rank or any(part.subscripts for part in actual.parts))
+                ):
                     result.add(self.path(actual) + path[1:])
             return frozenset(result)
 

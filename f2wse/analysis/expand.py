@@ -2,18 +2,17 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from f2wse.analysis import callouts, plain
-from f2wse.analysis.builder import tidy
 from f2wse.analysis.calls import Inliner
 from f2wse.analysis.context import Context, Decisions
-from f2wse.analysis.effects import Escape
+from f2wse.analysis.effects import Escape, Path
 from f2wse.analysis.linear import count, plus
-from f2wse.analysis.plain import Address, Declined, Index, Origin, Span, Storage, View, load
+from f2wse.analysis.plain import Address, Declined, Index, Origin, Span, Storage, load
 from f2wse.analysis.storages import ONE, whole_view
-from f2wse.analysis.values import Position, Value, elementwise
+from f2wse.analysis.values import Value, elementwise
 from f2wse.fortran import tree
 from f2wse.fortran.operations import FALSE, TRUE, apply, both, convert, integer, negation
 from f2wse.fortran.source import Line
@@ -36,9 +35,10 @@ class Expander(Inliner):
         super().__init__(context, decisions, statements)
         self.statements = statements
         self.carried_out: dict[Line, None] = {}
-        self.ways_out: list[tuple[Storage, Line]] = []  # jumps out of the region, for the host to make
+        self.ways_out: list[tuple[Storage, tree.Jump]] = []  # out of the region, for the host to take
         self._landings: list[_Landing] = []
         self._outer: Origin | None = None
+        self._from_host: set[Path] = set()  # what the call-outs so far have written
 
     def run(self) -> plain.Block:
         escapes = self.context.effects.of_block(self.statements).escapes
@@ -47,9 +47,9 @@ class Expander(Inliner):
             if escape in escapes:
                 flag = self._flag(f"{jump.kind}s")
                 self._landings.append(_Landing(escape, self.site, 0, flag))
-                self.ways_out.append((flag, jump.line))
+                self.ways_out.append((flag, jump))
         self.block(self.statements)
-        return tuple(self.out)
+        return callouts.joined(tuple(self.out))
 
     # Blocks and jumps
 
@@ -59,7 +59,9 @@ class Expander(Inliner):
         return flag
 
     @contextmanager
-    def _landing(self, escape: Escape, body: Sequence[tree.Statement], loop: Index | None = None) -> Iterator[None]:
+    def _landing(
+        self, escape: Escape, body: Sequence[tree.Statement], loop: Index | None = None
+    ) -> Iterator[None]:
         needed = any(escape in self.context.effects.of(statement).escapes for statement in body)
         flag = self._flag("skip") if needed and not loop else None
         self._landings.append(_Landing(escape, self.frame, len(self.loops), flag, loop))
@@ -69,7 +71,9 @@ class Expander(Inliner):
             self._landings.pop()
 
     def _flags_set_by(self, statements: Sequence[tree.Statement]) -> list[Storage]:
-        escapes = {escape for statement in statements for escape in self.context.effects.of(statement).escapes}
+        escapes = {
+            escape for statement in statements for escape in self.context.effects.of(statement).escapes
+        }
         return [x.flag for x in self._landings if x.flag and x.frame is self.frame and x.escape in escapes]
 
     def block(self, statements: Sequence[tree.Statement]) -> None:
@@ -77,7 +81,9 @@ class Expander(Inliner):
         for position in reversed(range(1, len(statements))):
             escape = ("skip", statements[position].line)
             before = statements[:position]
-            if statements[position].line.label and any(escape in self.context.effects.of(s).escapes for s in before):
+            if statements[position].line.label and any(
+                escape in self.context.effects.of(s).escapes for s in before
+            ):
                 with self._landing(escape, before):
                     self.block(before)
                 self._unless_jumped(before, lambda: self._sequence(statements[position:]))  # noqa: B023
@@ -102,7 +108,9 @@ class Expander(Inliner):
 
     def _jump(self, jump: tree.Jump) -> None:
         escape = (jump.kind, jump.construct)
-        landing = next((x for x in reversed(self._landings) if x.frame is self.frame and x.escape == escape), None)
+        landing = next(
+            (x for x in reversed(self._landings) if x.frame is self.frame and x.escape == escape), None
+        )
         if landing is None:
             raise Declined("jump", "this GO TO lands inside another construct")
         if landing.flag:
@@ -118,15 +126,37 @@ class Expander(Inliner):
 
     def _statement(self, statement: tree.Statement, moves: Sequence[tree.Call] = ()) -> None:
         with self._at(statement):
-            if self.origin.key in self.decisions.hosted or self._is_for_the_host(statement):
+            key = self.origin.key
+            if key not in self.decisions.hosted and (problem := self._attempt(statement, moves)):
+                if self.origin.outer is None:
+                    raise problem
+                self.decisions.hosted[key] = problem
+            if key in self.decisions.hosted:
                 for each in moves or [statement]:
-                    self._call_out(each)
-                return
-            self.carried_out.update((each.line, None) for each in moves)
-            if moves:
-                self._moves(moves)
-            else:
-                self._carry_out(statement)
+                    self._call_out(each, self.decisions.hosted[key])
+
+    def _attempt(self, statement: tree.Statement, moves: Sequence[tree.Call]) -> Declined | None:
+        """Expands it for the device, or leaves all as it was and says why not."""
+        here, start, known, lines = self.origin, len(self.out), dict(self.known), len(self.carried_out)
+        try:
+            with self.facts.tentatively() as keep:
+                self._refuse_host_work(statement)
+                self.carried_out.update((each.line, None) for each in moves)
+                if moves:
+                    self._moves(moves)
+                else:
+                    self._carry_out(statement)
+                    callouts.refuse_idle(statement, self.out[start:])
+                keep()
+        except Declined as problem:
+            self.decisions.unroll(problem.loops)
+            del self.out[start:]
+            self.origin, self.known = here, known
+            while len(self.carried_out) > lines:
+                self.carried_out.popitem()
+            problem.origin = problem.origin or here
+            return problem
+        return None
 
     @contextmanager
     def _at(self, statement: tree.Statement) -> Iterator[None]:
@@ -140,28 +170,39 @@ class Expander(Inliner):
         finally:
             self.origin, self._outer = previous, outer
 
-    def _is_for_the_host(self, statement: tree.Statement) -> bool:
-        """What plainly is, so that no attempt is spent on finding out."""
+    def _refuse_host_work(self, statement: tree.Statement) -> None:
         if self.context.directives.get(statement) == "host":
-            return True
-        if isinstance(statement, tree.Assignment) and statement.target.type == tree.DOUBLE and not statement.target.rank:
+            raise Declined("directive", "`!$f2wse host` keeps it there")
+        if isinstance(statement, tree.HostOnly):
+            raise Declined("host-statement", f"{statement.what} runs only on the host")
+        if (
+            isinstance(statement, tree.Assignment)
+            and statement.target.type.kind > 4
+            and not statement.target.rank
+        ):
             # Such as the difference of two clock readings, of which 32 bits would leave nothing.
             reads = self.storages.translate(self.context.effects.of(statement), self.frame).reads
-            last = self.out[-1] if self.out else None
-            return isinstance(last, plain.Host) and any(path in last.effects.writes for path in reads)
-        return isinstance(statement, tree.HostOnly) or (isinstance(statement, tree.Call) and statement.invocation.procedure is None and statement.invocation.name != "move_alloc")
+            wide = [path for path in reads & self._from_host if path[-1].type.kind > 4]
+            if wide and not any(symbol.shape for path in reads for symbol in path):
+                raise Declined("host-statement", f"it uses {wide[0][-1].name}, which the host has computed")
 
-    def _call_out(self, statement: tree.Statement) -> None:
+    def _call_out(self, statement: tree.Statement, reason: Declined) -> None:
         own = self.context.effects.of(statement)
-        callouts.check(self.context, self.origin)
-        effects = callouts.visiting(self.storages, self.frame) | self.storages.translate(own, self.frame)
-        effects = replace(effects, kills=self.storages.translate(own, self.frame).kills)
+        if not callouts.is_possible(self.context, self.origin, self.statements[0].scope):
+            raise reason
+        jumps = [
+            s
+            for s in tree.walk([statement])
+            if isinstance(s, tree.Jump) and (s.kind, s.construct) in own.escapes
+        ]
+        flags = tuple((jump, self.temporary(jump.kind, LOGICAL)) for jump in jumps)
+        effects = self.storages.translate(own, self.frame)
+        self._from_host |= effects.writes
+        effects = callouts.visiting(self.context, self.storages, self.frame).then(effects)
         self.forget(own)
-        last = self.out[-1] if self.out else None
-        if isinstance(last, plain.Host) and last.origin.frame is self.frame:
-            self.out[-1] = plain.Host(last.origin, (*last.statements, statement), last.effects.then(effects))
-        else:
-            self.emit(plain.Host(self.origin, (statement,), effects))
+        self.emit(plain.Host(self.origin, (statement,), effects, (reason,), flags))
+        for jump, flag in flags:
+            self.branch(load(flag), partial(self._jump, jump))
 
     def _carry_out(self, statement: tree.Statement) -> None:
         if not isinstance(statement, tree.Continue):
@@ -191,12 +232,22 @@ class Expander(Inliner):
             case tree.Allocate():
                 self._allocate(statement)
 
-    def _assignment(self, statement: tree.Assignment, mask: Value | None = None, outer: tuple[Index, ...] = ()) -> None:
+    def _assignment(
+        self, statement: tree.Assignment, mask: Value | None = None, outer: tuple[Index, ...] = ()
+    ) -> None:
         target, value = statement.target, self.value(statement.value)
-        resizes = target.last.has("allocatable") and not target.parts[-1].subscripts and value.spans and not mask
+        resizes = (
+            target.last.has("allocatable") and not target.parts[-1].subscripts and value.spans and not mask
+        )
         if resizes and self._is_unallocated(target):
-            source = self.view(statement.value).lows if isinstance(statement.value, Designator) else (ONE,) * target.rank
-            bounds = [(low, plus(plus(low, span.count), -1)) for low, span in zip(source, value.spans, strict=True)]
+            source = (
+                self.view(statement.value).lows
+                if isinstance(statement.value, Designator)
+                else (ONE,) * target.rank
+            )
+            bounds = [
+                (low, plus(plus(low, span.count), -1)) for low, span in zip(source, value.spans, strict=True)
+            ]
             self._give_bounds(target, bounds)
         view = self.view(target)
         for own, other in zip(view.spans, value.spans if resizes else (), strict=False):
@@ -245,7 +296,9 @@ class Expander(Inliner):
         for flag in self._flags_set_by([statement]):
             self.known.pop(flag, None)
 
-    def _do(self, statement: tree.Do | tree.Concurrent, counters: Sequence[tree.Counter], body: Callable[[], None]) -> None:
+    def _do(
+        self, statement: tree.Do | tree.Concurrent, counters: Sequence[tree.Counter], body: Callable[[], None]
+    ) -> None:
         if not counters:
             with self._landing(("cycle", statement.line), statement.body):
                 body()
@@ -290,7 +343,7 @@ class Expander(Inliner):
         before = dict(self.known)
         with self._landing(("exit", statement.line), (), index), self.collecting(index) as block:
             condition = self._test(statement.condition)
-            if block or any(access.subscripts for access in plain.loads(condition)):
+            if block or any(access.subscripts for access in plain.accesses(condition)):
                 self.branch(negation(condition), lambda: self.emit(plain.Leave(self.origin, index)))
                 condition = TRUE
             with self._landing(("cycle", statement.line), statement.body):
@@ -304,11 +357,15 @@ class Expander(Inliner):
             return
 
         def body() -> None:
-            self.branch(self._test(statement.mask) if statement.mask else TRUE, partial(self.block, statement.body))
+            self.branch(
+                self._test(statement.mask) if statement.mask else TRUE, partial(self.block, statement.body)
+            )
 
         self._do(statement, statement.counters, body)
 
-    def _forall(self, statement: tree.Concurrent, outer: tuple[tree.Counter, ...], allowed: Callable[[], Expr] | None) -> None:
+    def _forall(
+        self, statement: tree.Concurrent, outer: tuple[tree.Counter, ...], allowed: Callable[[], Expr] | None
+    ) -> None:
         """Each assignment gets loops of its own. The mask is evaluated before any of them."""
         counters = (*statement.counters, *outer)
         effects = self.context.effects
@@ -319,7 +376,9 @@ class Expander(Inliner):
             raise Declined("unsupported", "this FORALL changes its own bounds")
 
         def test() -> Expr:
-            return both(allowed() if allowed else TRUE, self._test(statement.mask) if statement.mask else TRUE)
+            return both(
+                allowed() if allowed else TRUE, self._test(statement.mask) if statement.mask else TRUE
+            )
 
         if several and any(changes.may_write(path) for path in effects.of_values([statement.mask]).reads):
             limits_now = [tuple(self.integer(e) for e in (c.first, c.last)) for c in counters]
@@ -343,7 +402,12 @@ class Expander(Inliner):
     def _masked(self, statement: tree.Assignment, test: Callable[[], Expr], loops: tuple[Index, ...]) -> None:
         self.branch(test(), partial(self._assignment, statement, None, loops))
 
-    def _forall_loops(self, statement: tree.Concurrent, counters: Sequence[tree.Counter], body: Callable[[tuple[Index, ...]], None]) -> None:
+    def _forall_loops(
+        self,
+        statement: tree.Concurrent,
+        counters: Sequence[tree.Counter],
+        body: Callable[[tuple[Index, ...]], None],
+    ) -> None:
         depth, unrolled = len(self.loops), self.decisions.unrolled
         self.decisions.unrolled = set()  # copies would run one after the other
         try:
@@ -395,7 +459,9 @@ class Expander(Inliner):
             raise Declined("allocation", f"{variable.last.name} is allocated or deallocated inside the loop")
         parent = self.context.graph.positions[statement].parent
         if parent and not (isinstance(parent, tree.Construct) and parent.inner is symbol.scope):
-            raise Declined("allocation", f"{symbol.name} is allocated or deallocated under a condition or in a loop")
+            raise Declined(
+                "allocation", f"{symbol.name} is allocated or deallocated under a condition or in a loop"
+            )
         held = tuple((self.capture(a, symbol.name), self.capture(b, symbol.name)) for a, b in bounds or ())
         self.frame.bindings[symbol] = None if bounds is None else whole_view(self.local(symbol, held))
 
@@ -407,7 +473,9 @@ class Expander(Inliner):
                 spans = self.value(statement.source).spans
                 source = statement.source
                 lows = self.view(source).lows if isinstance(source, Designator) else (ONE,) * len(spans)
-                bounds = [(low, plus(plus(low, span.count), -1)) for low, span in zip(lows, spans, strict=True)]
+                bounds = [
+                    (low, plus(plus(low, span.count), -1)) for low, span in zip(lows, spans, strict=True)
+                ]
             self._give_bounds(item, None if statement.how == "deallocate" else bounds)
             if statement.source and statement.how == "source":
                 self.assign(self.named(item.root), self.value(statement.source))
@@ -431,7 +499,7 @@ class Expander(Inliner):
             if (place in arrays) != (content is not None):
                 raise problem
             if isinstance(place, Storage) and place not in arrays:
-                if self.context.graph.is_used_after(self.statements[-1], place.path):
+                if self.context.graph.is_used_after(self.statements, place.path):
                     raise problem
         now = list(arrays.values())
         for position, array in enumerate(arrays.values()):
@@ -443,6 +511,10 @@ class Expander(Inliner):
     def _movable(self, arg: Expr | None, problem: Declined) -> Storage | tree.Symbol:
         if not isinstance(arg, Designator) or not arg.rank or arg.type.derived:
             raise problem
+        if any(part.symbol.has("target") for part in arg.parts):
+            raise Declined(
+                "alias", f"{arg.last.name} is a TARGET, so pointers may follow it when it is moved"
+            )
         return arg.root if self._is_unallocated(arg) else self.view(arg).storage
 
 
@@ -450,7 +522,9 @@ def _leading_moves(statements: Sequence[tree.Statement]) -> list[tree.Call]:
     moves: list[tree.Call] = []
     for statement in statements:
         call = statement.invocation if isinstance(statement, tree.Call) else None
-        if not (isinstance(statement, tree.Call) and call and call.is_intrinsic and call.name == "move_alloc"):
+        if not (
+            isinstance(statement, tree.Call) and call and call.is_intrinsic and call.name == "move_alloc"
+        ):
             break
         moves.append(statement)
     return moves

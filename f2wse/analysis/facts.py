@@ -1,6 +1,6 @@
 """Facts about sizes that cannot be proved, but are likely and can be checked when the region starts."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -37,8 +37,10 @@ class Facts:
                 return guesses.value(storage.path[-1])
             case Load(storage=storage, subscripts=()):
                 return guesses.nominal(storage.name, storage.type)
+            case Load(storage=storage) if storage.type.is_number:
+                return guesses.element(storage.type)
             case Bound(storage=storage):
-                return guesses.bounds(storage.path[-1])[expr.dim][expr.upper]
+                return None if expr.is_unknown else guesses.bounds(storage.path[-1])[expr.dim][expr.upper]
             case Status():
                 return Guess(TRUE, known=False)
         return None
@@ -81,16 +83,32 @@ class Facts:
         if key not in self._floors or self._floors[key] < -amount.constant:
             self._floors[key] = -amount.constant
             condition = apply("ge", Linear(amount.terms).expr, integer(-amount.constant))
-            self.needed[key] = Fact(condition, reason or "the grid is too small for the order of these loops", origin)
+            self.needed[key] = Fact(
+                condition, reason or "the grid is too small for the order of these loops", origin
+            )
         return True
 
     @contextmanager
     def proved_only(self) -> Iterator[None]:
-        self._allowed = False
+        before, self._allowed = self._allowed, False
         try:
             yield
         finally:
-            self._allowed = True
+            self._allowed = before
+
+    @contextmanager
+    def tentatively(self) -> Iterator[Callable[[], None]]:
+        """What is assumed meanwhile is forgotten, unless the function that this gives is called."""
+        before = [(dict(self.needed), dict(self._floors))]
+        try:
+            yield before.clear
+        finally:
+            if before:
+                self.needed, self._floors = before[0]
+
+    def at_most(self, a: Expr, b: Expr, origin: Origin, gap: int = 0) -> bool:
+        """Whether `a + gap <= b` may be assumed."""
+        return self.assume(linear(b) - linear(a) - gap, origin)
 
     def larger(self, a: Expr, b: Expr, origin: Origin) -> Expr:
         gap = linear(a) - linear(b)

@@ -108,7 +108,7 @@ def _signs(expr: Expr | None, sign: int) -> Iterator[tuple[str, int]]:
 
 
 class Guesses:
-    def __init__(self, definitions: Definitions, given: Mapping[str, int], scale: int = 1) -> None:
+    def __init__(self, definitions: Definitions, given: Mapping[str, Guess], scale: int = 1) -> None:
         self.definitions = definitions
         self.given = given
         self.extent = NOMINAL_EXTENT * scale
@@ -123,10 +123,15 @@ class Guesses:
         values = {"integer": NOMINAL_HALO if small else self.extent, "real": NOMINAL_REAL}
         return Guess(Literal(values.get(type.base, False), type), known=False)
 
+    def element(self, type: tree.Type) -> Guess:
+        """An integer from an array may be an offset or a position, and 1 will do for both."""
+        return Guess(Literal(1 if type.base == "integer" else NOMINAL_REAL, type), known=False)
+
     def _symbol(self, symbol: Symbol) -> Guess | None:
         """None while the symbol's own definitions are being evaluated."""
         if symbol.name in self.given and symbol.type.base == "integer":
-            return Guess(Literal(self.given[symbol.name], symbol.type), known=True)
+            given = self.given[symbol.name]
+            return Guess(Literal(given.value.value, symbol.type), given.known)
         if symbol in self._values:
             return self._values[symbol]
         self._values[symbol] = None
@@ -197,11 +202,15 @@ class Guesses:
 
     def _pairs(self, bounds: Bounds) -> list[tuple[Guess, Guess]]:
         nominal = Guess(integer(self.extent), known=False)
-        return [(self.of(low) or Guess(integer(1), known=False), self.of(high) or nominal) for low, high in bounds]
+        return [
+            (self.of(low) or Guess(integer(1), known=False), self.of(high) or nominal) for low, high in bounds
+        ]
 
     def _shape_of(self, array: Expr) -> list[tuple[Guess, Guess]] | None:
         if not isinstance(array, Designator):
-            inner = (self._shape_of(operand) for operand in tree.operands(array) if operand.rank == array.rank)
+            inner = (
+                self._shape_of(operand) for operand in tree.operands(array) if operand.rank == array.rank
+            )
             return next((shape for shape in inner if shape), None)
         shape = self._shape(self.definitions.key(array))
         subscripts = array.parts[-1].subscripts

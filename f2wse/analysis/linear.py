@@ -20,10 +20,14 @@ class Linear:
         terms = dict(self.terms)
         for term, factor in other.terms.items():
             terms[term] = terms.get(term, 0) + factor
-        return Linear({term: factor for term, factor in terms.items() if factor}, self.constant + other.constant)
+        return Linear(
+            {term: factor for term, factor in terms.items() if factor}, self.constant + other.constant
+        )
 
     def __mul__(self, factor: int) -> Linear:
-        return Linear({term: own * factor for term, own in self.terms.items() if factor}, self.constant * factor)
+        return Linear(
+            {term: own * factor for term, own in self.terms.items() if factor}, self.constant * factor
+        )
 
     def __sub__(self, other: Linear | int) -> Linear:
         return self + other * -1
@@ -51,7 +55,11 @@ class Linear:
             else:
                 total = apply("add" if factor > 0 else "sub", total, part)
         assert total
-        return total if leads else apply("add" if self.constant > 0 else "sub", total, integer(abs(self.constant)))
+        return (
+            total
+            if leads
+            else apply("add" if self.constant > 0 else "sub", total, integer(abs(self.constant)))
+        )
 
 
 def linear(expr: Expr) -> Linear:

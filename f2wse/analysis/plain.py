@@ -12,6 +12,7 @@ from typing import Literal as OneOf
 from f2wse.analysis.effects import Effects, Path
 from f2wse.fortran import tree
 from f2wse.fortran.operations import make
+from f2wse.fortran.printer import spell
 from f2wse.fortran.source import Line
 from f2wse.fortran.tree import Expr, Leaf, Operation, Scope, Symbol, Type
 from f2wse.ir.nodes import Source
@@ -71,8 +72,8 @@ class Declined(Exception):
         self.code = code
         self.reason = reason
         self.origin = origin
-        self.nest: Origin | None = None  # the outermost grid loop around it
-        self.loops: tuple[Index, ...] = ()  # those of that nest, which it may help to unroll
+        self.nest: Origin | None = None  # what must go to the host, if that is more than the statement
+        self.loops: tuple[Index, ...] = ()  # those that it may help to unroll
         self.stands_for: Path = ()  # as the binding of a dummy: the variable that was passed
 
 
@@ -99,10 +100,9 @@ class Storage:
     parent: Storage | None = None  # of a component or a slice
     selection: tuple[Expr | None, ...] = ()  # the subscripts that pick it out of its parent; None for `:`
     is_slice: bool = False
-    mentions: list[tuple[Frame, str]] = field(default_factory=list)  # how inlined procedures spell it
+    is_handle: bool = False  # it is the target that the pointer `path` has when the region starts
     tag: Storage | None = None  # of a pointer that the region moves: the number of its current target
     members: tuple[Storage, ...] = ()  # of a group, whose first subscript picks one of them, from 0
-    like: Storage | None = None  # the array whose bounds it takes
     elements: tree.Constructor | None = None  # of a constant
 
     def __repr__(self) -> str:
@@ -111,6 +111,10 @@ class Storage:
     @property
     def rank(self) -> int:
         return len(self.bounds)
+
+    @property
+    def is_tag(self) -> bool:
+        return self.parent is not None and self.parent.tag is self
 
 
 # Leaves
@@ -129,6 +133,12 @@ class Bound(Leaf):
     storage: Storage
     dim: int
     upper: bool
+
+    @property
+    def is_unknown(self) -> bool:
+        """Whether it is the `*` of an assumed size."""
+        shape = self.storage.path[-1].shape
+        return self.upper and self.dim < len(shape) and shape[self.dim].assumed_size
 
 
 @dataclass(frozen=True, slots=True)
@@ -193,6 +203,11 @@ def loads(*exprs: Expr) -> list[Load]:
     return [node for expr in exprs for node in nodes(expr) if isinstance(node, Load)]
 
 
+def accesses(*exprs: Expr) -> list[Load]:
+    """The loads that the device has to make, since the host cannot make them beforehand."""
+    return [access for access in loads(*exprs) if not is_fixed(access)]
+
+
 def indices(*exprs: Expr) -> set[Index]:
     return {node for expr in exprs for node in nodes(expr) if isinstance(node, Index)}
 
@@ -213,9 +228,26 @@ def substitute(expr: Expr, old: Expr, new: Expr) -> Expr:
 def is_fixed(expr: Expr) -> bool:
     """Whether the host can tell its value before the region starts."""
     return not any(
-        isinstance(node, Index | Address) or (isinstance(node, Load) and (node.subscripts or not node.storage.fixed))
+        isinstance(node, Index | Address) or (isinstance(node, Load) and not node.storage.fixed)
         for node in nodes(expr)
     )
+
+
+def show(expr: Expr) -> str:
+    """For messages."""
+
+    def leaf(node: Expr) -> str:
+        match node:
+            case Load(storage=storage, subscripts=subscripts):
+                own = subscripts[bool(storage.members) :]
+                return storage.name + (f"({', '.join(map(show, own))})" if own else "")
+            case Bound():
+                return f"{'ubound' if node.upper else 'lbound'}({node.storage.name}, {node.dim + 1})"
+            case Status():
+                return f"{node.inquiry}({node.storage.name})"
+        return node.name if isinstance(node, Index) else "a pointer"
+
+    return spell(expr, leaf)
 
 
 # Statements
@@ -276,16 +308,45 @@ class Host:
     origin: Origin  # of the first
     statements: tuple[tree.Statement, ...]
     effects: Effects  # with dummies replaced by what they stand for
+    reasons: tuple[Declined, ...]  # one for each statement
+    jumps: tuple[tuple[tree.Jump, Storage], ...] = ()  # out of them; the host only sets these flags
 
 
-Statement = Store | Loop | Repeat | Branch | Leave | Exchange | Host
+@dataclass(frozen=True, slots=True, eq=False)
+class Vector:
+    """A store at every point of the ranges at once, or with an `operator`, a fold into the target."""
+
+    origin: Origin
+    ranges: dict[Index, tuple[Expr, Expr]]
+    target: Load
+    value: Expr
+    operator: str | None = None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Nest:
+    """What a loop over the grid has become: vector statements, and sweeps around them."""
+
+    origin: Origin
+    body: Block
+
+
+Statement = Store | Loop | Repeat | Branch | Leave | Exchange | Host | Vector | Nest
 Block = tuple[Statement, ...]
 
 
 def blocks(statement: Statement) -> tuple[Block, ...]:
     if isinstance(statement, Branch):
         return statement.then, statement.otherwise
-    return (statement.body,) if isinstance(statement, Loop | Repeat) else ()
+    return (statement.body,) if isinstance(statement, Loop | Repeat | Nest) else ()
+
+
+def map_blocks(statement: Statement, change: Callable[[Block], Block]) -> Statement:
+    if isinstance(statement, Branch):
+        return replace(statement, then=change(statement.then), otherwise=change(statement.otherwise))
+    if isinstance(statement, Loop | Repeat | Nest):
+        return replace(statement, body=change(statement.body))
+    return statement
 
 
 def walk(block: Iterable[Statement]) -> Iterator[Statement]:
@@ -298,7 +359,7 @@ def walk(block: Iterable[Statement]) -> Iterator[Statement]:
 def expressions(statement: Statement) -> tuple[Expr, ...]:
     """Those of the statement itself. A store's target comes first."""
     match statement:
-        case Store():
+        case Store() | Vector():
             return statement.target, statement.value
         case Loop():
             return statement.first, statement.last, statement.step
@@ -308,8 +369,8 @@ def expressions(statement: Statement) -> tuple[Expr, ...]:
 
 
 def reads(statement: Statement) -> list[Load]:
-    found = loads(*expressions(statement))
-    return found[1:] if isinstance(statement, Store) else found
+    found = accesses(*expressions(statement))
+    return found[1:] if isinstance(statement, Store | Vector) else found
 
 
 def written(block: Iterable[Statement]) -> set[Storage]:
@@ -317,7 +378,7 @@ def written(block: Iterable[Statement]) -> set[Storage]:
     found: set[Storage] = set()
     for statement in walk(block):
         match statement:
-            case Store():
+            case Store() | Vector():
                 found |= {statement.target.storage, *statement.target.storage.members}
             case Loop(counter=Storage() as counter):
                 found.add(counter)
@@ -330,7 +391,7 @@ def used(block: Iterable[Statement]) -> list[Storage]:
     """What the device reads or writes, in order of appearance."""
     found: list[Storage] = []
     for statement in walk(block):
-        for access in loads(*expressions(statement)):
+        for access in accesses(*expressions(statement)):
             found += access.storage.members or [access.storage]
         if isinstance(statement, Exchange):
             found += [statement.first, statement.second]
@@ -348,7 +409,7 @@ def rewrite_block(block: Block, change: Callable[[Expr], Expr]) -> Block:
     result: list[Statement] = []
     for statement in block:
         match statement:
-            case Store():
+            case Store() | Vector():
                 target = new(statement.target)
                 assert isinstance(target, Load)
                 result.append(replace(statement, target=target, value=new(statement.value)))
@@ -362,5 +423,5 @@ def rewrite_block(block: Block, change: Callable[[Expr], Expr]) -> Block:
                 then, otherwise = (rewrite_block(inner, change) for inner in blocks(statement))
                 result.append(Branch(statement.origin, new(statement.condition), then, otherwise))
             case _:
-                result.append(statement)
+                result.append(map_blocks(statement, lambda body: rewrite_block(body, change)))
     return tuple(result)

@@ -43,7 +43,8 @@ class Storages:
         """An unknown procedure rarely changes an integer, which is often a size: that is checked later."""
         if self.effects.may_write(path) or path in self.decisions.varying:
             return False
-        return path[-1].type.base == "integer" or not self.effects.may_lend(path)
+        is_count = path[-1].type.base == "integer" and not any(symbol.shape for symbol in path)
+        return is_count or not self.effects.may_lend(path)
 
     def root(self, symbol: Symbol, evaluate: Callable[[Expr], Expr]) -> Storage:
         """Of a variable that outlives the region. `evaluate` gives a declared bound in plain form."""
@@ -51,12 +52,16 @@ class Storages:
         symbol = self.context.program.common.get(symbol, symbol)
         if symbol not in self._roots:
             if symbol.has("associate"):
-                reason = f"{symbol.name} is associated with part of a variable outside the loop; name that variable"
+                reason = f"{symbol.name} is associated outside the loop with part of a variable; name that"
                 raise Declined("alias", reason)
             storage = Storage(symbol.name, symbol.type, role="host", path=(symbol,))
             if symbol.has("parameter"):
                 if not isinstance(symbol.value, tree.Constructor):
-                    if symbol.shape and symbol.scope.kind != "module" and symbol.scope.unit is not self.site.unit:
+                    if (
+                        symbol.shape
+                        and symbol.scope.kind != "module"
+                        and symbol.scope.unit is not self.site.unit
+                    ):
                         raise Declined("unsupported", f"the value of {symbol.name} is not known")
                 else:
                     storage.role, storage.elements = "constant", symbol.value
@@ -84,7 +89,9 @@ class Storages:
             storage.tag = tag_for(storage)
 
     def unknown_bounds(self, storage: Storage, rank: int) -> tuple[tuple[Expr, Expr], ...]:
-        return tuple((Bound(INTEGER, storage, d, False), Bound(INTEGER, storage, d, True)) for d in range(rank))
+        return tuple(
+            (Bound(INTEGER, storage, d, False), Bound(INTEGER, storage, d, True)) for d in range(rank)
+        )
 
     def _declared(self, bound: Expr, symbol: Symbol, evaluate: Callable[[Expr], Expr]) -> Expr | None:
         """The bound as declared, if nothing has changed it since the procedure was entered."""
@@ -92,8 +99,13 @@ class Storages:
             return convert(bound, INTEGER)
         table = self.context.effects
         since, reads = table.of_block(symbol.scope.unit.body), table.of_values([bound]).reads
-        changed = any(since.may_write(path) or (since.may_lend(path) and not path[0].has("intent(in)")) for path in reads)
-        simple = all(isinstance(e, tree.Literal | tree.Operation | tree.Designator) for e in tree.subexpressions(bound))
+        changed = any(
+            since.may_write(path) or (since.may_lend(path) and not path[0].has("intent(in)"))
+            for path in reads
+        )
+        simple = all(
+            isinstance(e, tree.Literal | tree.Operation | tree.Designator) for e in tree.subexpressions(bound)
+        )
         if changed or not simple or symbol.scope is not self.site.unit:
             return None
         try:
@@ -108,12 +120,16 @@ class Storages:
         derived = parent.type.derived
         assert derived
         # An array of records that hold only scalars is as many arrays as there are components.
-        spread = parent.rank and not any(c.shape or c.has("pointer", "allocatable") for c in derived.components.values())
+        spread = parent.rank and not any(
+            c.shape or c.has("pointer", "allocatable") for c in derived.components.values()
+        )
         selection: tuple[Expr | None, ...] = ()
         if parent.rank and not spread:
             selection = tuple(item for item in view.items if not isinstance(item, Span))
             if view.spans or any(constant(item) is None for item in selection):
-                problem = Declined("subscript", f"the subscripts of {parent.name}, an array of records, are not constants")
+                problem = Declined(
+                    "subscript", f"the subscripts of {parent.name}, an array of records, are not constants"
+                )
                 problem.loops = tuple(indices(*(item for item in selection if item)))
                 raise problem
         key = (parent, symbol, selection)
@@ -122,7 +138,9 @@ class Storages:
             child = Storage(name, symbol.type, (), parent.role, (*parent.path, symbol), parent.owner)
             child.parent, child.selection, child.loops = parent, selection, parent.loops
             if parent.role != "host" and (symbol.value or symbol.has("allocatable", "pointer")):
-                raise Declined("unsupported", f"{parent.name} is a local record with initialised or dynamic components")
+                raise Declined(
+                    "unsupported", f"{parent.name} is a local record with initialised or dynamic components"
+                )
             self._complete(child, symbol, evaluate)
             child.fixed &= parent.role == "host"
             child.bounds = parent.bounds if spread else child.bounds
@@ -158,12 +176,9 @@ class Storages:
 
 def tag_for(pointer: Storage) -> Storage:
     tag = Storage(f"{pointer.name}_target", INTEGER, (), pointer.role, pointer.path, pointer.owner)
+    tag.loops = pointer.loops
     tag.parent = pointer
     return tag
-
-
-def is_tag(storage: Storage) -> bool:
-    return storage.parent is not None and storage.parent.tag is storage
 
 
 def check_symbol(symbol: Symbol) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from f2wse.diagnostics import Diagnostic
+from f2wse.fortran.dialect import BY_SUFFIX, Dialect
 from f2wse.ir.nodes import Region, Source
 
 
@@ -14,6 +15,9 @@ class FrontOptions:
     defines: Sequence[str] = ()  # each `NAME` or `NAME=VALUE`, without the -D
     single_precision: bool = False
     sizes: Mapping[str, int] = field(default_factory=dict)
+    dialect: Dialect = BY_SUFFIX
+    checked: bool = False
+    nominal: Mapping[str, int] = field(default_factory=dict)  # likely sizes, on which nothing may rely
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,112 @@
+"""Fortran's operations in the IR's operators, and what the device cannot compute."""
+
+import math
+from collections.abc import Callable, Iterator
+
+from f2wse.analysis import plain
+from f2wse.analysis.plain import Declined, Load, is_fixed
+from f2wse.fortran import tree
+from f2wse.fortran.operations import COMPARISONS, constant
+from f2wse.ir import nodes as ir
+from f2wse.ir.operators import LARGEST_INT, LARGEST_REAL, OPERATORS, const, op
+
+TYPES = {"real": ir.Type.REAL, "integer": ir.Type.INT, "logical": ir.Type.BOOL}
+SINGLE_HINT = "and the device computes in single precision; --precision single allows that"
+
+
+def _whole(x: ir.Expr) -> ir.Expr:
+    return op("sign", op("floor", op("abs", x)), x)
+
+
+def _nearest(x: ir.Expr) -> ir.Expr:
+    """Adding a half first would round the number just below it up."""
+    size = op("floor", op("abs", x))
+    up = op("ge", op("sub", op("abs", x), size), const(0.5))
+    return op("sign", op("select", up, op("add", size, const(1.0)), size), x)
+
+
+def _cosh(x: ir.Expr) -> ir.Expr:
+    return op("mul", const(0.5), op("add", op("exp", x), op("exp", op("neg", x))))
+
+
+_DERIVED: dict[str, Callable[..., ir.Expr]] = {
+    "floor": lambda x: op("int", op("floor", x)),
+    "ceiling": lambda x: op("int", op("ceil", x)),
+    "nint": lambda x: op("int", _nearest(x)),
+    "aint": _whole,
+    "anint": _nearest,
+    "log10": lambda x: op("mul", op("log", x), const(1 / math.log(10))),
+    "tan": lambda x: op("div", op("sin", x), op("cos", x)),
+    "cosh": _cosh,
+    "sinh": lambda x: op("mul", op("tanh", x), _cosh(x)),  # a difference would cancel near zero
+    "hypot": lambda x, y: op("sqrt", op("add", op("mul", x, x), op("mul", y, y))),
+}
+
+
+def operation(node: tree.Operation, args: list[ir.Expr]) -> ir.Expr:
+    """Of a node that has passed `obstacles`."""
+    match node.name, args:
+        case "convert", [x]:
+            wanted = TYPES[node.type.base]
+            return x if x.type is wanted else op("real" if wanted is ir.Type.REAL else "int", x)
+        case "pow", [x, ir.Const(n, ir.Type.REAL)] if n == int(n) and abs(n) <= 64:
+            return op("powi", x, const(int(n)))
+        case "pow", [x, n]:
+            return op("powi" if n.type is ir.Type.INT else "pow", x, n)
+        case "iand", [x, ir.Const(mask)]:
+            return op("modulo", x, const(int(mask) + 1))
+    return _DERIVED[node.name](*args) if node.name in _DERIVED else op(node.name, *args)
+
+
+def literal(node: tree.Literal) -> ir.Const:
+    if node.type.base == "real":
+        return const(max(-LARGEST_REAL, min(float(node.value), LARGEST_REAL)))
+    return const(int(node.value) if node.type.base == "integer" else bool(node.value))
+
+
+def is_supported(node: tree.Operation) -> bool:
+    if any(item.type.base not in TYPES for item in (node, *node.args)):
+        return False
+    if node.name == "iand":
+        mask = constant(node.args[1])
+        return mask is not None and 0 < mask < LARGEST_INT and mask & (mask + 1) == 0
+    return node.name == "convert" or node.name in _DERIVED or node.name in OPERATORS
+
+
+def obstacles(statement: plain.Statement, single_precision: bool) -> Iterator[Declined]:
+    """The host evaluates what is fixed, so only its type matters."""
+    is_start = isinstance(statement, plain.Store) and not statement.target.subscripts
+    pending = [(expr, is_start) for expr in plain.expressions(statement)]
+    while pending:
+        node, is_limit = pending.pop()
+        if found := _obstacle(node, is_limit, single_precision):
+            what = node.storage.name if isinstance(node, Load) else f"`{plain.show(node)[:60]}`"
+            yield Declined(found[0], f"{what} {found[1]}", statement.origin)
+            return
+        if not is_fixed(node):
+            compares = isinstance(node, tree.Operation) and node.name in (*COMPARISONS, "min", "max")
+            inner = node.args if isinstance(node, tree.Operation) else getattr(node, "subscripts", ())
+            pending += [(arg, compares) for arg in inner]
+
+
+def _obstacle(node: tree.Expr, is_limit: bool, single_precision: bool) -> tuple[str, str] | None:
+    """`is_limit`: a number here may just stand for one larger than any other."""
+    type = node.type
+    if type.base not in TYPES or (type.kind > 8 and not is_fixed(node)):
+        return "type", f"is of type {type}, which the device cannot hold"
+    if type.base == "real" and type.kind > 4 and not single_precision:
+        return "precision", f"is {type}, {SINGLE_HINT}"
+    if isinstance(node, tree.Literal) and type.is_number:
+        size = abs(float(node.value))
+        too_large = size > (LARGEST_INT if type.base == "integer" else LARGEST_REAL)
+        is_huge = type.base == "real" and is_limit and size >= 1e99
+        if too_large and not is_huge:
+            return "overflow", "does not fit 32 bits"
+    if isinstance(node, tree.Operation) and not is_fixed(node):
+        if not is_supported(node):
+            return "unsupported", f"needs {node.name.upper()}, which the device does not have"
+        steps = node.name in ("add", "sub") and any(abs(constant(arg) or 99) <= 8 for arg in node.args)
+        grows = node.name in ("add", "sub", "mul", "pow") or node.args[0].type.base == "real"
+        if type.base == "integer" and type.kind > 4 and grows and not steps:
+            return "overflow", "is computed in 64 bits, and the device's integers have 32"
+    return None

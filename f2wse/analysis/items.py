@@ -1,0 +1,159 @@
+"""A nest as a list of guarded stores, each inside rectangular loops."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from f2wse.analysis import plain
+from f2wse.analysis.linear import Linear, linear
+from f2wse.analysis.plain import Index, Load, Origin, is_fixed
+from f2wse.fortran.operations import COMPARISONS, constant
+from f2wse.fortran.tree import Expr, Operation
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Level:
+    """A loop. One over the grid runs from `first` to `last` in steps of 1 or -1; guards do the rest."""
+
+    origin: Origin
+    index: Index
+    first: Expr
+    last: Expr
+    step: Expr
+    on_grid: bool
+
+    @property
+    def direction(self) -> int | None:
+        step = constant(self.step)
+        return None if step is None else 1 if step > 0 else -1
+
+    @property
+    def ends(self) -> tuple[Expr, Expr]:
+        """The lower one first."""
+        return (self.last, self.first) if self.direction == -1 else (self.first, self.last)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Item:
+    origin: Origin
+    levels: tuple[Level, ...]
+    guards: tuple[Expr, ...]
+    target: Load
+    value: Expr
+    deferred: tuple[Index, ...] = ()
+    # How the value is folded into the target: "add", "max", "min", or "set" for one that never differs.
+    operator: str | None = None
+    defines: bool = False  # the target is a temporary that nobody reads where a guard fails
+
+    def reads(self) -> list[Load]:
+        """Without the target of a fold."""
+        limits = (end for x in self.levels if not x.on_grid for end in (x.first, x.last, x.step))
+        return list(dict.fromkeys(plain.accesses(*self.guards, *self.target.subscripts, self.value, *limits)))
+
+
+@dataclass(frozen=True, slots=True)
+class Interval:
+    """From the largest of `lows` to the smallest of `highs`."""
+
+    lows: tuple[Linear, ...] = ()
+    highs: tuple[Linear, ...] = ()
+
+    def __add__(self, offset: Linear) -> "Interval":
+        return Interval(tuple(low + offset for low in self.lows), tuple(high + offset for high in self.highs))
+
+    def __and__(self, other: "Interval") -> "Interval":
+        return Interval(_tightest(self.lows + other.lows, 1), _tightest(self.highs + other.highs, -1))
+
+
+def _tightest(ends: tuple[Linear, ...], sign: int) -> tuple[Linear, ...]:
+    best: dict[object, Linear] = {}
+    for end in ends:
+        key = frozenset(end.terms.items())
+        if key not in best or sign * (end.constant - best[key].constant) > 0:
+            best[key] = end
+    return tuple(best.values())
+
+
+def point(position: Linear) -> Interval:
+    return Interval((position,), (position,))
+
+
+def interval_of(level: Level) -> Interval:
+    if level.direction is None:
+        return Interval()
+    low, high = level.ends
+    return Interval((linear(low),), (linear(high),))
+
+
+def narrowed(item: Item, free: Collection[Index]) -> tuple[dict[Index, Interval], list[Expr]]:
+    """The ranges of the `free` counters as the guards cut them, and the guards that are left."""
+    ranges = {level.index: interval_of(level) for level in item.levels if level.index in free}
+    rest = []
+    for guard in item.guards:
+        if cut := _cut(guard, ranges):
+            ranges[cut[0]] &= cut[1]
+        else:
+            rest.append(guard)
+    return ranges, rest
+
+
+def _cut(guard: Expr, ranges: dict[Index, Interval]) -> tuple[Index, Interval] | None:
+    if not (
+        isinstance(guard, Operation) and guard.name in COMPARISONS and guard.args[0].type.base == "integer"
+    ):
+        return None
+    gap = linear(guard.args[0]) - linear(guard.args[1])
+    index = next(iter(gap.indices), None)
+    if (
+        index is None
+        or index not in ranges
+        or abs(gap.terms[index]) != 1
+        or not is_fixed(gap.without(index).expr)
+    ):
+        return None
+    sign = gap.terms[index]
+    limit = gap.without(index) * -sign
+    if guard.name == "eq":
+        return index, point(limit)
+    if guard.name == "ne":
+        if any((low - limit).value == 0 for low in ranges[index].lows):
+            return index, Interval(lows=(limit + 1,))
+        at_top = any((high - limit).value == 0 for high in ranges[index].highs)
+        return (index, Interval(highs=(limit - 1,))) if at_top else None
+    strict = guard.name in ("lt", "gt")
+    if (guard.name in ("gt", "ge")) == (sign > 0):
+        return index, Interval(lows=(limit + strict,))
+    return index, Interval(highs=(limit - strict,))
+
+
+def congruences(item: Item) -> Iterator[tuple[Linear, int]]:
+    """Amounts that the guards make multiples of a number, such as `i + j` on the red points."""
+    for guard in item.guards:
+        if (
+            isinstance(guard, Operation)
+            and guard.name in ("eq", "ne")
+            and guard.args[0].type.base == "integer"
+        ):
+            gap = linear(guard.args[0]) - linear(guard.args[1])
+            for modulus in {m for term in gap.terms if (m := _modulus(term))}:
+                if guard.name == "eq":
+                    yield _modulo(gap, modulus), modulus
+                elif modulus == 2 and len(gap.terms) == 1 and gap.constant == 0:
+                    yield _modulo(gap, modulus) + 1, modulus
+
+
+def _modulus(term: Expr) -> int | None:
+    if isinstance(term, Operation) and term.name in ("mod", "modulo"):
+        return constant(term.args[1])
+    return 2 if isinstance(term, Operation) and term.name == "iand" and constant(term.args[1]) == 1 else None
+
+
+def _modulo(amount: Linear, modulus: int) -> Linear:
+    """Something simpler that leaves the same remainder."""
+    total = Linear({}, amount.constant)
+    for term, factor in amount.terms.items():
+        own = _modulus(term)
+        if isinstance(term, Operation) and own and own % modulus == 0:
+            total += _modulo(linear(term.args[0]), modulus) * factor
+        else:
+            total += Linear({term: factor})
+    return total

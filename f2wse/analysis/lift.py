@@ -1,0 +1,253 @@
+"""Statements to a region. Each attempt that meets an obstacle decides something, and the next starts afresh."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+from f2wse.analysis import arithmetic, plain
+from f2wse.analysis.axes import Axes
+from f2wse.analysis.components import split_components
+from f2wse.analysis.context import Context, Decisions, Retry
+from f2wse.analysis.coverage import privatise
+from f2wse.analysis.declarations import declare
+from f2wse.analysis.effects import is_target
+from f2wse.analysis.expand import Expander
+from f2wse.analysis.flatten import Flattener
+from f2wse.analysis.interface import Interface
+from f2wse.analysis.lifted import Lifted
+from f2wse.analysis.linear import linear
+from f2wse.analysis.liveness import Liveness
+from f2wse.analysis.lower import Lowering
+from f2wse.analysis.pauses import Pauses, lent_sizes
+from f2wse.analysis.plain import Block, Declined, Index, Loop, Storage, Unroll, Vector
+from f2wse.analysis.pointers import Pointers, give_same_bounds, group_pointers
+from f2wse.analysis.schedule import Scheduler, Sweep
+from f2wse.analysis.shapes import LARGEST_TABLE, Shapes
+from f2wse.analysis.shapes import uses as uses_in
+from f2wse.fortran import tree
+from f2wse.ir import nodes as ir
+
+MOST_ATTEMPTS = 200
+SMALLEST_GRID = 10  # points; fewer are a handful of variables
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """A region, and what tells whether it is worth having."""
+
+    lifted: Lifted
+    reads_neighbour: bool
+    computes: bool  # on a grid, from what a grid holds
+
+
+class NotATimeLoop(Exception):
+    """The loop runs along an axis of the grid."""
+
+
+def lift(context: Context, statements: tree.Block, as_time_loop: bool) -> Candidate:
+    """Raises Declined."""
+    decisions = Decisions()
+    for _ in range(MOST_ATTEMPTS):
+        attempt = _Attempt(context, decisions, statements, as_time_loop)
+        try:
+            return attempt.run()
+        except Unroll as request:
+            decisions.unrolled |= request.keys
+        except Retry:
+            pass
+        except Declined as problem:
+            if attempt.is_final:
+                raise
+            decisions.host([problem])
+    raise Declined("limit", f"over {MOST_ATTEMPTS} of its statements would have to run on the host")
+
+
+class _Attempt:
+    def __init__(
+        self, context: Context, decisions: Decisions, statements: tree.Block, as_time_loop: bool
+    ) -> None:
+        self.context = context
+        self.decisions = decisions
+        self.statements = statements
+        self.as_time_loop = as_time_loop
+        self.expander = Expander(context, decisions, statements)
+        self.facts = self.expander.facts
+        self.origin = self.expander.origin
+        self.is_final = True  # a problem that is raised now concerns the whole region
+        self.sweeps: dict[Index, Sweep] = {}
+        self._needed: dict[Storage, bool] = {}
+
+    def run(self) -> Candidate:
+        whole = self.expander.run()
+        self.is_final = False
+        pointers = group_pointers(whole, self._liveness(whole).block, self.facts, self.origin)
+        block = self._liveness(pointers.block).block
+        single = self.context.single_precision
+        self._host([problem for s in plain.walk(block) for problem in arithmetic.obstacles(s, single)])
+
+        shapes = self._shapes(block)
+        self.decisions.unroll(shapes.short_loops())
+        block = split_components(block, shapes, self.decisions)
+        block = self._with_work_arrays(block, self._shapes(block))
+        live = self._liveness(block)
+        shapes = self._shapes(live.block)
+        if shapes.root & shapes.grid_loops:
+            raise NotATimeLoop
+        self._host(list(self._table_problems(live.block, shapes)))
+
+        problems: list[Declined] = []
+        block = self._vectorised(live.block, (), shapes, live, problems)
+        self._host(problems)
+        axes = Axes(block, set(shapes.by_storage) - shapes.fields, self.sweeps)
+        self._host(axes.problems)
+        lifted = self._lowered(block, shapes, axes, live, pointers)
+        vectors = [s for s in plain.walk(block) if isinstance(s, Vector)]
+        is_large = any(shapes.likely_size(storage) >= SMALLEST_GRID for storage in shapes.fields)
+        computes = is_large and any(a.storage in shapes.fields for s in vectors for a in plain.reads(s))
+        return Candidate(lifted, any(map(_reads_neighbour, vectors)) or _shifts(vectors), computes)
+
+    def _host(self, problems: list[Declined]) -> None:
+        if problems:
+            self.is_final = True
+            self.decisions.host(problems)
+            raise Retry
+
+    def _shapes(self, block: Block) -> Shapes:
+        return Shapes(block, self.facts, self.as_time_loop)
+
+    def _is_needed_after(self, storage: Storage) -> bool:
+        if storage not in self._needed:
+            is_reachable = is_target(storage.path) and not storage.is_tag
+            self._needed[storage] = storage.role == "host" and (
+                is_reachable
+                or self.context.graph.is_used_after(self.statements, storage.path, storage.is_tag)
+            )
+        return self._needed[storage]
+
+    def _results(self, block: Block) -> set[Storage]:
+        return {
+            *filter(self._is_needed_after, plain.written(block)),
+            *(flag for flag, _ in self.expander.ways_out),
+        }
+
+    def _liveness(self, block: Block) -> Liveness:
+        return Liveness(block, (storage for storage in self._results(block) if not storage.rank))
+
+    def _with_work_arrays(self, block: Block, shapes: Shapes) -> Block:
+        for first, second in shapes.exchanges:
+            give_same_bounds(first, second, self.facts, self.origin)
+        groups = [storage for storage in shapes.by_storage if storage.members]
+        tied = {
+            *groups,
+            *(s for group in groups for s in group.members),
+            *(s for x in shapes.exchanges for s in x),
+        }
+        tied |= Pauses(block).shared()
+        written = plain.written(block)
+        for storage in shapes.by_storage:
+            if storage in shapes.fields and storage in written and storage not in tied:
+                if not storage.is_handle and not self._is_needed_after(storage) and not _may_overlap(storage):
+                    block = privatise(block, storage, shapes.grid_loops, self.facts)
+        return block
+
+    def _table_problems(self, block: Block, shapes: Shapes) -> Iterator[Declined]:
+        for statement in plain.walk(block):
+            if isinstance(statement, plain.Exchange) and statement.first not in shapes.fields:
+                yield Declined(
+                    "allocation", f"{statement.first.name} is moved, and is no field", statement.origin
+                )
+        for use in uses_in(block):
+            storage, origin = use.storage, use.statement.origin
+            if storage in shapes.fields:
+                continue
+            if storage.members or shapes.likely_size(storage, shapes.series.get(storage)) > LARGEST_TABLE:
+                reason = f"{storage.name} does not lie on the grid, and is too large for every PE to hold"
+                yield Declined("table", reason, origin)
+        for statement in plain.walk(block):
+            if isinstance(statement, Loop) and statement.index not in shapes.grid_loops:
+                yield from self._overlaps(statement, shapes)
+
+    def _overlaps(self, loop: Loop, shapes: Shapes) -> Iterator[Declined]:
+        """Array syntax reads before it writes, which a loop that runs pass by pass does not."""
+        inside = list(plain.walk(loop.body))
+        for store in (s for s in inside if isinstance(s, plain.Store) and loop.index in s.deferred):
+            reads = (access for statement in inside for access in plain.reads(statement))
+            if any(access.storage is store.target.storage and access != store.target for access in reads):
+                self.decisions.unroll([loop.index] if shapes.trips(loop.index) is not None else [])
+                yield Declined(
+                    "table", f"this shifts {store.target.storage.name}, which is no field", store.origin
+                )
+
+    def _vectorised(
+        self, block: Block, outer: tuple[Index, ...], shapes: Shapes, live: Liveness, problems: list[Declined]
+    ) -> Block:
+        result: list[plain.Statement] = []
+        for statement in block:
+            if isinstance(statement, Loop) and statement.index in shapes.grid_loops:
+                try:
+                    nest = Flattener(statement, outer, shapes, live, self.decisions)
+                    result.append(Scheduler(nest, self.sweeps).run())
+                except Declined as problem:
+                    problem.origin, problem.nest = problem.origin or statement.origin, statement.origin
+                    problems.append(problem)
+                continue
+            inner = (*outer, statement.index) if isinstance(statement, Loop | plain.Repeat) else outer
+            change = partial(self._vectorised, outer=inner, shapes=shapes, live=live, problems=problems)
+            result.append(plain.map_blocks(statement, change))
+        return tuple(result)
+
+    def _lowered(
+        self, block: Block, shapes: Shapes, axes: Axes, live: Liveness, pointers: Pointers
+    ) -> Lifted:
+        interface, pauses = Interface(self.expander, pointers.bounds), Pauses(block)
+        flags = [flag for host in pauses.hosts for _, flag in host.jumps]
+        storages, shared = list(dict.fromkeys([*pauses.used, *flags])), pauses.shared()
+        for storage in (storage for storage in storages if storage.role == "host"):
+            interface.name(storage)  # so that the user's variables keep their names
+        own = [s for s in storages if s.rank and s not in axes.tables and s.role in ("local", "temporary")]
+        temporaries = [storage for storage in own if storage not in shared]
+        lowering = Lowering(interface, shapes, axes, pauses)
+        body = lowering.block(block, temporaries)
+        interface.origin = self.origin
+        declared = [storage for storage in storages if storage not in temporaries]
+        scalars, tables, fields = declare(lowering, declared, live.at_start, self._results(block))
+        interface.add_facts()
+        made = [replace(pause, constant=lent_sizes(pause.host, interface)) for pause in lowering.made_pauses]
+        region = ir.Region(
+            self.context.region_name(self.statements[0]),
+            axes.rank,
+            interface.declared_sizes(),
+            (*interface.declared_inputs(), *scalars, *lowering.scratch),
+            tuple(tables),
+            tuple(fields),
+            body,
+            self.origin.source,
+        )
+        return interface.lifted(region, made, pointers.targets)
+
+
+def _may_overlap(storage: Storage) -> bool:
+    """Only the launcher can tell, and it sees only the arrays that it is given."""
+    return (
+        storage.is_slice
+        and storage.role == "host"
+        and any(item and plain.loads(item) for item in storage.selection)
+    )
+
+
+def _reads_neighbour(statement: Vector) -> bool:
+    """A copy does not count, even between different positions."""
+    offsets: dict[Index, set[object]] = {}
+    for access in plain.accesses(statement.target, statement.value):
+        for form in map(linear, access.subscripts):
+            for index in (index for index in form.indices if index in statement.ranges):
+                offsets.setdefault(index, set()).add(form.without(index).expr)
+    return isinstance(statement.value, tree.Operation) and any(len(own) > 1 for own in offsets.values())
+
+
+def _shifts(vectors: list[Vector]) -> bool:
+    """Whether a neighbour is read through a temporary, as a periodic one is."""
+    copies = (s for s in vectors if isinstance(s.value, plain.Load) and s.target.storage.role == "temporary")
+    return any(
+        isinstance(s.value, plain.Load) and set(s.value.subscripts) - set(s.target.subscripts) for s in copies
+    )

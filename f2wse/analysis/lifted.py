@@ -1,0 +1,42 @@
+"""A region, with all that the host must do to run it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from f2wse.analysis.plain import Declined, Frame, Host, Storage
+from f2wse.analysis.routes import Route
+from f2wse.fortran import tree
+from f2wse.ir.nodes import Region, Source
+
+
+@dataclass(frozen=True, slots=True)
+class Guard:
+    condition: tree.Expr  # fixed, and safe to evaluate once the guards before it hold
+    reason: str  # what is wrong if it is false
+
+
+@dataclass(frozen=True, slots=True)
+class Pause:
+    """A call-out. `reads` and `writes` are names in the region."""
+
+    number: int
+    host: Host
+    reads: tuple[str, ...]
+    writes: tuple[str, ...]
+    kept: tuple[tuple[Frame, tree.Symbol], ...]  # locals that only the host uses, from one pause to the next
+    constant: tuple[Storage, ...]  # sizes that an unknown procedure could change, and must not
+
+
+@dataclass(frozen=True, slots=True)
+class Lifted:
+    region: Region
+    statements: tree.Block  # which it stands for
+    carried_out: tuple[Source, ...]
+    guards: tuple[Guard, ...]
+    values: Mapping[str, tree.Expr]  # the sizes and scalars that the host evaluates at the start
+    variables: Mapping[str, Storage]  # the other names that pass between host and device
+    routes: Mapping[Storage, Route]
+    pauses: tuple[Pause, ...]
+    targets: Mapping[Storage, tuple[Storage, ...]]  # for each pointer's tag, what its values stand for
+    ways_out: tuple[tuple[Storage, tree.Jump], ...]  # flags that ask the host to jump when the region ends
+    hosted: tuple[Declined, ...]  # why each call-out is one

@@ -1,0 +1,67 @@
+"""Which scalars hold a value that is still needed. Stores of other values are dropped."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from f2wse.analysis import callouts, plain
+from f2wse.analysis.plain import Block, Branch, Host, Index, Leave, Loop, Repeat, Storage, Store
+
+Live = frozenset[Storage]
+
+
+class Liveness:
+    def __init__(self, block: Block, results: Iterable[Storage], with_host: bool = True) -> None:
+        """`results` are the scalars that are needed after the block."""
+        self.after: dict[Index, Live] = {}  # when the loop has ended
+        self.carried: dict[Index, Live] = {}  # what an iteration takes from before it
+        self._shared = [s for s in plain.used(block) if not s.rank and with_host]
+        self._reads: dict[plain.Statement, Live] = {}
+        self.block, self.at_start = self._block(block, frozenset(results))
+
+    def _block(self, block: Block, live: Live) -> tuple[Block, Live]:
+        kept = []
+        for statement in reversed(block):
+            pruned, live = self._statement(statement, live)
+            if pruned:
+                kept.append(pruned)
+                live |= self._read_by(statement)
+        return tuple(reversed(kept)), live
+
+    def _read_by(self, statement: plain.Statement) -> Live:
+        if statement not in self._reads:
+            found = [access.storage for access in plain.reads(statement) if not access.subscripts]
+            if isinstance(statement, Host):
+                found = [storage for storage in self._shared if callouts.may_read(statement, storage)]
+            self._reads[statement] = frozenset(found)
+        return self._reads[statement]
+
+    def _statement(self, statement: plain.Statement, live: Live) -> tuple[plain.Statement | None, Live]:
+        match statement:
+            case Store(target=target) if not target.subscripts:
+                return (statement if target.storage in live else None), live - {target.storage}
+            case Branch():
+                (then, first), (otherwise, second) = (self._block(b, live) for b in plain.blocks(statement))
+                pruned = replace(statement, then=then, otherwise=otherwise)
+                return (pruned if then or otherwise else None), first | second
+            case Loop() | Repeat():
+                return self._loop(statement, live)
+            case Leave():
+                return statement, self.after[statement.loop]
+            case Host():
+                return statement, live - {flag for _, flag in statement.jumps}
+        return statement, live
+
+    def _loop(self, loop: Loop | Repeat, live: Live) -> tuple[plain.Statement | None, Live]:
+        counter = loop.counter if isinstance(loop, Loop) else None
+        self.after[loop.index] = live
+        leaving = live - {counter} | (self._read_by(loop) if isinstance(loop, Repeat) else frozenset())
+        while True:
+            known = self.carried.get(loop.index, frozenset())
+            body, needed = self._block(loop.body, leaving | known)
+            needed = frozenset(s for s in needed if loop.index not in s.loops and s is not counter)
+            self.carried[loop.index] = needed | known
+            if needed <= known:
+                break
+        if not body and isinstance(loop, Loop) and counter not in live:
+            return None, live
+        return replace(loop, body=body), leaving | needed

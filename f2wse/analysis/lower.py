@@ -1,0 +1,330 @@
+"""Plain form, its nests vectorised, to the stencil IR."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+from f2wse.analysis import arithmetic, plain
+from f2wse.analysis.arithmetic import TYPES
+from f2wse.analysis.axes import Axes
+from f2wse.analysis.interface import Interface
+from f2wse.analysis.lifted import Pause
+from f2wse.analysis.linear import Linear, linear
+from f2wse.analysis.pauses import Pauses
+from f2wse.analysis.plain import Declined, Index, Load, Storage, Vector, is_fixed
+from f2wse.analysis.shapes import Shapes
+from f2wse.fortran import tree
+from f2wse.fortran.operations import constant
+from f2wse.fortran.tree import Expr, Operation
+from f2wse.ir import nodes as ir
+from f2wse.ir.operators import const, op
+
+EDGE = 4  # cells from an array's end, within which a plane is part of the grid's shape
+_FOLDS: dict[str | None, ir.Reduction] = {"add": "add", "max": "max", "min": "min"}
+
+
+class Lowering:
+    def __init__(self, interface: Interface, shapes: Shapes, axes: Axes, pauses: Pauses) -> None:
+        self.interface = interface
+        self.series = shapes.series
+        self.axes = axes
+        self.pauses = pauses
+        self.out: list[ir.Statement] = []
+        self.scratch: list[ir.Scalar] = []
+        self.made_pauses: list[Pause] = []
+        self.users: dict[Storage, plain.Origin] = {}  # the first statement to use each scalar
+        self.reach: dict[Storage, list[Linear]] = {}  # how far the last subscript surely goes
+        self._loops: dict[Index, tuple[str, ir.Var | None, Storage | None]] = {}  # label, counter, variable
+        self._views: dict[tuple[Storage, Expr], str] | None = None
+        self._point: dict[Index, tuple[int, Linear]] | None = (
+            None  # each counter's axis, and the target's offset
+        )
+
+    @property
+    def source(self) -> ir.Source:
+        return self.interface.origin.source
+
+    def block(self, block: plain.Block, temporaries: Collection[Storage]) -> ir.Block:
+        """Declares each of the temporaries in the innermost block that its values do not outlive."""
+        uses = [set(plain.used([statement]) if temporaries else ()) for statement in block]
+        users = Counter(storage for own in uses for storage in own)
+        pending = list(temporaries)
+        with self._collecting() as result:
+            for statement, own in zip(block, uses, strict=True):
+                self.interface.origin = statement.origin
+                mine, pending = [s for s in pending if s in own], [s for s in pending if s not in own]
+                inner = [s for s in mine if users[s] == 1 and _lives_inside(s, statement)]
+                for storage in (storage for storage in mine if storage not in inner):
+                    kind, name = TYPES[storage.type.base], self.interface.name(storage)
+                    result.append(ir.Temp(name, kind, self.axes.of(storage), self.source))
+                self._statement(statement, inner)
+        return tuple(result)
+
+    @contextmanager
+    def _collecting(self) -> Iterator[list[ir.Statement]]:
+        outer, self.out = self.out, []
+        try:
+            yield self.out
+        finally:
+            self.out = outer
+
+    # Statements
+
+    def _statement(self, statement: plain.Statement, temporaries: Collection[Storage]) -> None:
+        source = self.source
+        match statement:
+            case plain.Nest(body=nest):
+                self._binding(_accesses(nest), lambda: self.out.extend(self.block(nest, temporaries)), nest)
+            case plain.Store(target=target) if not self._is_field(target):
+                place, value = self._steps_apart(target, statement.value)
+                lowered = self._scalar(value), self._scalar(place)
+                assert isinstance(lowered[1], ir.Var | ir.Element)
+                self.out.append(ir.Assign(lowered[1], lowered[0], source))
+            case plain.Store() | Vector():
+                self._binding(_accesses([statement]), partial(self._vector, _as_vector(statement)))
+            case plain.Branch():
+                condition = self._scalar(statement.condition)
+                then, otherwise = (self.block(arm, temporaries) for arm in plain.blocks(statement))
+                self.out.append(ir.If(condition, then, otherwise, source))
+            case plain.Loop(index=index, counter=variable):
+                first, last, step = (self._scalar(limit) for limit in plain.expressions(statement))
+                counter = (
+                    ir.Var(self.interface.name(variable), ir.Type.INT) if variable else self._new(index.name)
+                )
+                self._loops[index] = (label := self.interface.fresh(f"loop_{index.name}")), counter, variable
+                body = self.block(statement.body, temporaries)
+                self.out.append(ir.Loop(label, counter.name, first, last, step, body, source))
+                del self._loops[index]
+            case plain.Repeat():
+                self._loops[statement.index] = (label := self.interface.fresh("repeat")), None, None
+                condition = self._scalar(statement.condition)
+                self.out.append(ir.While(label, condition, self.block(statement.body, temporaries), source))
+            case plain.Leave():
+                self.out.append(ir.Exit(self._loops[statement.loop][0], source))
+            case plain.Exchange(first=first_array, second=second_array):
+                self.out.append(
+                    ir.Swap(self.interface.name(first_array), self.interface.name(second_array), source)
+                )
+            case plain.Host():
+                pause = self.pauses.pause(
+                    statement, self.interface, [entry[2] for entry in self._loops.values()]
+                )
+                self.made_pauses.append(pause)
+                self.out.append(ir.CallOut(pause.number, pause.reads, pause.writes, source))
+
+    def _new(self, stem: str, type: ir.Type = ir.Type.INT) -> ir.Var:
+        self.scratch.append(ir.Scalar(self.interface.fresh(stem), type, ir.Intent.LOCAL))
+        return ir.Var(self.scratch[-1].name, type)
+
+    def _is_field(self, access: Load) -> bool:
+        return bool(access.subscripts) and access.storage not in self.axes.tables
+
+    def _steps_apart(self, target: Load, value: Expr) -> tuple[Load, Expr]:
+        """A statement may use only one step of a series, so the others are read before it."""
+        steps: dict[Storage, Expr] = {}
+        for access in plain.accesses(target, value):
+            if access.storage in self.series:
+                step = access.subscripts[self.series[access.storage]]
+                if steps.setdefault(access.storage, step) != step:
+                    copy = Storage(access.storage.name, access.type)
+                    self.scratch.append(
+                        ir.Scalar(self.interface.name(copy), TYPES[access.type.base], ir.Intent.LOCAL)
+                    )
+                    self._statement(plain.Store(self.interface.origin, plain.load(copy), access), ())
+                    value = plain.substitute(value, access, plain.load(copy))
+        return target, value
+
+    def _binding(self, accesses: Sequence[Load], body: Callable[[], None], within: plain.Block = ()) -> None:
+        """Runs `body` with a view for each array that is chosen at run time."""
+        chosen = [access for access in accesses if access.storage.members]
+        moving = {access.storage for access in chosen if constant(access.subscripts[0]) is None}
+        if self._views is not None or not moving:
+            body()
+            return
+        source, views = self.source, {}
+        for group, selector in (
+            (a.storage, linear(a.subscripts[0]).expr) for a in chosen if a.storage in moving
+        ):
+            if {access.storage for access in plain.accesses(selector)} & plain.written(within):
+                raise Declined(
+                    "subscript",
+                    f"which part of {group.name} is meant changes within the nest",
+                    self.interface.origin,
+                )
+            if (group, selector) not in views:
+                choices = tuple(map(self._shared_name, group.members))
+                views[group, selector] = ir.View(
+                    self.interface.fresh(f"{group.name}_view"), choices, self._scalar(selector)
+                )
+        self._views = {key: view.name for key, view in views.items()}
+        with self._collecting() as inner:
+            body()
+        self._views = None
+        self.out.append(ir.Bind(tuple(views.values()), tuple(inner), source))
+
+    def _vector(self, statement: Vector) -> None:
+        target, value = self._steps_apart(statement.target, statement.value)
+        box: list[ir.Range | None] = [None] * self.axes.rank
+        point = {index: (self.axes.along(statement, index), Linear({})) for index in statement.ranges}
+        for axis, subscript, ends in self._dims(target) if self._is_field(target) else ():
+            form = linear(subscript)
+            if index := next((index for index in form.indices if index in point), None):
+                point[index] = axis, form.without(index)
+            else:
+                position = self._position(subscript, ends, bool(point))
+                box[axis] = ir.Range(position, position)
+        for index, (axis, offset) in point.items():
+            box[axis] = ir.Range(*(self.size((linear(end) + offset).expr) for end in statement.ranges[index]))
+        for access in plain.accesses(target, value):
+            self._note_reach(access, statement)
+        self._point = point
+        lowered = self._expr(value)
+        self._point = None
+        if statement.operator:
+            total = self.interface.name(target.storage)
+            self.out.append(ir.Reduce(total, _FOLDS[statement.operator], tuple(box), lowered, self.source))
+        else:
+            self.out.append(ir.Apply(self._field(target), tuple(box), lowered, self.source))
+
+    def _note_reach(self, access: Load, statement: Vector) -> None:
+        if access.subscripts:
+            form = linear(access.subscripts[-1])
+            for index in (index for index in form.indices if index in statement.ranges):
+                form = form.without(index) + linear(statement.ranges[index][1])
+            self.reach.setdefault(access.storage, []).append(form)
+
+    # Expressions
+
+    def size(self, expr: Expr) -> ir.Expr:
+        return self._expr(self.interface.resolved(expr), is_size=True)
+
+    def steady(self, expr: Expr) -> ir.Expr:
+        """Fixed, but not compiled in."""
+        return self._expr(expr)
+
+    def _scalar(self, expr: Expr) -> ir.Expr:
+        """Emits the probes that it needs."""
+        point, self._point = self._point, None
+        lowered = self._expr(expr)
+        self._point = point
+        return lowered
+
+    def _expr(self, expr: Expr, is_size: bool = False) -> ir.Expr:
+        if isinstance(expr, tree.Literal):
+            return arithmetic.literal(expr)
+        if is_fixed(expr) and not _folds_with_sizes(expr):
+            resolved = self.interface.resolved(expr)
+            return self.interface.value(expr, is_size) if resolved == expr else self._expr(resolved, is_size)
+        if isinstance(expr, Operation):
+            return arithmetic.operation(expr, [self._expr(arg, is_size) for arg in expr.args])
+        if isinstance(expr, Index):
+            if self._point and expr in self._point:
+                axis, offset = self._point[expr]
+                return op("sub", ir.Coord(axis), self.size(offset.expr))
+            counter = self._loops[expr][1]
+            assert counter
+            return counter
+        assert isinstance(expr, Load), expr
+        kind = TYPES[expr.type.base]
+        if not expr.subscripts:
+            return ir.Var(self._shared_name(expr.storage), kind)
+        if not self._is_field(expr):
+            return ir.Element(
+                self._shared_name(expr.storage), tuple(map(self._scalar, expr.subscripts)), kind
+            )
+        if self._point is None:
+            return self._probe(expr)
+        return ir.Read(
+            self._field(expr), tuple(self._subscript(s, ends) for _, s, ends in self._dims(expr)), kind
+        )
+
+    def _shared_name(self, storage: Storage) -> str:
+        if storage.rank:
+            self.interface.share(storage)
+        else:
+            self.users.setdefault(storage, self.interface.origin)
+        return self.interface.name(storage)
+
+    def _field(self, access: Load) -> str:
+        storage = access.storage
+        if not storage.members:
+            return self._shared_name(storage)
+        selector = linear(access.subscripts[0]).expr
+        if self._views and (storage, selector) in self._views:
+            return self._views[storage, selector]
+        number = constant(selector)
+        if number is None or not 0 <= number < len(storage.members):
+            raise Declined(
+                "out-of-bounds", f"{storage.name} has no such part or target", self.interface.origin
+            )
+        return self._shared_name(storage.members[number])
+
+    def _dims(self, access: Load) -> Iterator[tuple[int, Expr, tuple[Expr, Expr]]]:
+        skip = bool(access.storage.members)
+        return zip(
+            self.axes.of(access.storage), access.subscripts[skip:], access.storage.bounds[skip:], strict=True
+        )
+
+    def _subscript(self, subscript: Expr, ends: tuple[Expr, Expr]) -> ir.Subscript:
+        form, point = linear(subscript), self._point or {}
+        if index := next((index for index in form.indices if index in point), None):
+            return ir.Near(self.size((form.without(index) - point[index][1]).expr))
+        return ir.At(self._position(subscript, ends, bool(point)))
+
+    def _position(self, subscript: Expr, ends: tuple[Expr, Expr], is_wide: bool) -> ir.Expr:
+        """A boundary plane is compiled in. A source may lie anywhere, without a new compile."""
+        if is_wide and is_fixed(subscript):
+            gaps = (self.interface.facts.likely((linear(subscript) - linear(end)).expr) for end in ends)
+            if any(gap is not None and abs(gap) <= EDGE for gap in gaps):
+                return self.size(subscript)
+        return self._scalar(linear(subscript).expr)
+
+    def _probe(self, access: Load) -> ir.Expr:
+        kind = TYPES[access.type.base]
+        found = self._new(f"{access.storage.name}_at", ir.Type.INT if kind is ir.Type.BOOL else kind)
+        box: list[ir.Range | None] = [None] * self.axes.rank
+        for axis, subscript, _ in self._dims(access):
+            position = self._scalar(linear(subscript).expr)
+            box[axis] = ir.Range(position, position)
+
+        def fetch() -> None:
+            value: ir.Expr = ir.Read(
+                self._field(access), (ir.Near(const(0)),) * len(self.axes.of(access.storage)), kind
+            )
+            value = op("select", value, const(1), const(0)) if kind is ir.Type.BOOL else value
+            self.out.append(ir.Assign(found, const(0.0 if kind is ir.Type.REAL else 0), self.source))
+            self.out.append(ir.Reduce(found.name, "add", tuple(box), value, self.source))
+
+        self._binding([access], fetch)
+        return op("ne", found, const(0)) if kind is ir.Type.BOOL else found
+
+
+def _as_vector(store: plain.Store | Vector) -> Vector:
+    return store if isinstance(store, Vector) else Vector(store.origin, {}, store.target, store.value)
+
+
+def _accesses(block: Sequence[plain.Statement]) -> list[Load]:
+    return [
+        access for statement in plain.walk(block) for access in plain.accesses(*plain.expressions(statement))
+    ]
+
+
+def _lives_inside(storage: Storage, statement: plain.Statement) -> bool:
+    if isinstance(statement, plain.Loop | plain.Repeat) and statement.index not in storage.loops:
+        return False
+    in_header = any(access.storage is storage for access in plain.accesses(*plain.expressions(statement)))
+    is_chosen = any(storage in access.storage.members for access in _accesses([statement]))
+    return (
+        not in_header
+        and not is_chosen
+        and sum(storage in plain.used(b) for b in plain.blocks(statement)) == 1
+    )
+
+
+def _folds_with_sizes(expr: Expr) -> bool:
+    """Arithmetic on integers stays in the region, where it becomes constant if they turn out to be sizes."""
+    if not isinstance(expr, Operation) or not arithmetic.is_supported(expr):
+        return False
+    narrow = all(item.type.base != "real" and item.type.kind <= 4 for item in (expr, *expr.args))
+    return narrow and expr.args[0].type.base == "integer"

@@ -1,0 +1,116 @@
+"""What each call-out fetches, sends back and keeps."""
+
+from collections.abc import Collection, Iterator
+
+from f2wse.analysis import callouts, plain
+from f2wse.analysis.context import Retry
+from f2wse.analysis.interface import Interface
+from f2wse.analysis.lifted import Pause
+from f2wse.analysis.plain import Block, Bound, Declined, Frame, Host, Load, Origin, Status, Storage
+from f2wse.fortran import tree
+
+
+class Pauses:
+    def __init__(self, block: Block) -> None:
+        self.hosts = [statement for statement in plain.walk(block) if isinstance(statement, Host)]
+        self.used = plain.used(block)
+        self.written = plain.written(block)
+        self._locals = {host: list(_locals(host)) for host in self.hosts}
+
+    def reads(self, host: Host) -> list[Storage]:
+        """The host's copy of what the device never writes is current."""
+        return [s for s in self.used if (s in self.written or s.owner) and callouts.may_read(host, s)]
+
+    def writes(self, host: Host, counters: Collection[Storage | None] = ()) -> list[Storage]:
+        own = [s for s in self.used if s not in counters and callouts.may_write(host, s)]
+        return own + [flag for _, flag in host.jumps]
+
+    def shared(self) -> set[Storage]:
+        return {storage for host in self.hosts for storage in (*self.reads(host), *self.writes(host))}
+
+    def kept(self, host: Host) -> Iterator[tuple[Frame, tree.Symbol]]:
+        """Each pause enters the procedure afresh, so a local lasts only on the device or in a copy."""
+        for frame, symbol in self._locals[host]:
+            on_device = [s for s in self.used if s.owner is frame and s.path[:1] == (symbol,)]
+            is_whole = bool(on_device) and not on_device[0].parent
+            is_dynamic = symbol.has("allocatable", "pointer")
+            is_scalar = (
+                not symbol.shape and symbol.type.base not in ("derived", "unknown") and not symbol.obstacle
+            )
+            alone = sum((frame, symbol) in own for own in self._locals.values()) == 1 and not _repeats(
+                host, frame
+            )
+            if is_scalar and not is_dynamic and not on_device:
+                if not alone:
+                    yield frame, symbol
+            elif (is_dynamic and (on_device or not _is_own(host, frame, symbol))) or not (is_whole or alone):
+                problem = callouts.gravest([host])
+                problem = Declined(problem.code, problem.reason, problem.origin)
+                problem.nest = _call_of(host.origin, frame)
+                raise problem
+
+    def pause(self, host: Host, interface: Interface, counters: Collection[Storage | None]) -> Pause:
+        reads, writes = self.reads(host), self.writes(host, counters)
+        for storage in self.used:
+            if callouts.is_visible(host, storage) and host.effects.may_reshape(storage.path):
+                raise _reshaped(host, storage)
+        for storage in (*reads, *writes):
+            interface.share(storage)
+        names = (tuple(map(interface.name, storages)) for storages in (reads, writes))
+        return Pause(self.hosts.index(host) + 1, host, *names, tuple(self.kept(host)), ())
+
+
+def lent_sizes(host: Host, interface: Interface) -> tuple[Storage, ...]:
+    """The integers that were taken to be fixed although the call-out may change them."""
+    needed = [
+        *interface.guards,
+        *(expr for expr, name in interface.values.items() if name in interface.sizes),
+    ]
+    sizes = {access.storage for access in plain.loads(*needed)}
+    leaves = (node for expr in (*interface.values, *needed) for node in plain.nodes(expr))
+    found = dict.fromkeys(node.storage for node in leaves if isinstance(node, Load | Bound | Status))
+    for storage in found:
+        if host.effects.may_reshape(storage.path):
+            raise _reshaped(host, storage)
+    lent = [
+        s
+        for s in found
+        if s.fixed and not s.rank and s.type.base == "integer" and callouts.may_write(host, s)
+    ]
+    if others := {storage.path for storage in lent if storage not in sizes}:
+        interface.expander.decisions.varying |= others
+        raise Retry
+    return tuple(lent)
+
+
+def _reshaped(host: Host, storage: Storage) -> Declined:
+    reason = f"{storage.name} may be allocated or pointed elsewhere by a statement that runs on the host"
+    problem = Declined("allocation", reason, host.origin)
+    problem.nest = _call_of(host.origin, storage.owner) if storage.owner else list(host.origin.chain())[-1]
+    return problem
+
+
+def _locals(host: Host) -> Iterator[tuple[Frame, tree.Symbol]]:
+    effects = host.effects
+    roots = {
+        path[0] for paths in (effects.reads, effects.writes, effects.lent, effects.reshapes) for path in paths
+    }
+    for frame in host.origin.frame.chain():
+        for symbol in frame.unit.symbols() if frame.caller else ():
+            if symbol in roots and not symbol.is_static and not symbol.has("dummy", "parameter", "external"):
+                yield frame, symbol
+
+
+def _is_own(host: Host, frame: Frame, symbol: tree.Symbol) -> bool:
+    """Whether the call-out itself allocates it."""
+    return host.effects.may_reshape((symbol,)) and frame.bindings.get(symbol) is None
+
+
+def _repeats(host: Host, frame: Frame) -> bool:
+    """Whether it may run twice in one call."""
+    inside = (origin for origin in host.origin.chain() if frame in origin.frame.chain())
+    return any(isinstance(o.statement, tree.Do | tree.While) for o in inside if o is not host.origin)
+
+
+def _call_of(origin: Origin, frame: Frame) -> Origin:
+    return next(outer for outer in origin.chain() if frame not in outer.frame.chain())

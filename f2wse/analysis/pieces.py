@@ -1,0 +1,65 @@
+"""Subscripts that follow a counter piece by piece: clamped at an edge, wrapped round, or chosen by a test."""
+
+from collections.abc import Iterator
+
+from f2wse.analysis import plain
+from f2wse.analysis.facts import Facts
+from f2wse.analysis.items import Level, interval_of
+from f2wse.analysis.linear import Linear, linear
+from f2wse.analysis.plain import Origin, is_fixed
+from f2wse.fortran.operations import apply, both, integer, negation
+from f2wse.fortran.tree import Expr, Operation
+
+Piece = tuple[Expr, Expr]  # a condition, and the subscript where it holds
+
+
+def pieces(subscript: Expr, levels: tuple[Level, ...], facts: Facts, origin: Origin) -> list[Piece]:
+    """The cases of its first term that has any. Their conditions leave no gap."""
+    form = linear(subscript)
+    for term, factor in form.terms.items():
+        if isinstance(term, Operation) and (cases := list(_cases(term, levels, facts, origin))):
+            return [(test, (form.without(term) + linear(value) * factor).expr) for test, value in cases]
+    return []
+
+
+def _cases(term: Operation, levels: tuple[Level, ...], facts: Facts, origin: Origin) -> Iterator[Piece]:
+    match term.name, term.args:
+        case "select", (test, a, b):
+            yield from ((test, a), (negation(test), b))
+        case "min" | "max", (a, b):
+            test = apply("le" if term.name == "min" else "ge", a, b)
+            yield from ((test, a), (negation(test), b))
+        case "mod" | "modulo", (value, period) if is_fixed(period):
+            yield from _turns(term.name, linear(value), linear(period), levels, facts, origin)
+
+
+def _turns(
+    name: str, value: Linear, period: Linear, levels: tuple[Level, ...], facts: Facts, origin: Origin
+) -> Iterator[Piece]:
+    level = next((level for level in levels if value.terms.get(level.index) == 1), None)
+    if not level or not level.on_grid or not is_fixed(value.without(level.index).expr):
+        return
+    reach = interval_of(level) + value.without(level.index)
+    low, high = reach.lows[0], reach.highs[0]
+
+    def holds(amount: Linear) -> bool:
+        with facts.proved_only():
+            proved = facts.assume(amount, origin)
+        return proved or facts.assume(amount, origin, "a periodic subscript wraps more than once")
+
+    # MOD keeps the sign, so it wraps only upwards.
+    first = next((n for n in (1, 0, -1)[: 2 if name == "mod" else 3] if holds(low - period * n)), None)
+    last = next((n for n in (0, 1, 2) if holds(period * (n + 1) - high - 1)), None)
+    if first is None or last is None or not holds(period - 1):
+        return
+    for turn in range(first, max(first, last) + 1):
+        inside = (value - period * turn).expr
+        tests = [apply("ge", inside, integer(0))] * (turn > first) + [apply("lt", inside, period.expr)] * (
+            turn < last
+        )
+        yield both(*tests), inside
+
+
+def cuts_a_range(test: Expr) -> bool:
+    """Whether it depends on one counter and nothing else that varies."""
+    return len(plain.indices(test)) == 1 and not plain.accesses(test)

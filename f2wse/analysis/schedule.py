@@ -1,0 +1,199 @@
+"""Orders a nest's items as vector statements. Items that depend on each other in a circle get a sweep."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from graphlib import TopologicalSorter
+from heapq import heappop, heappush
+
+from f2wse.analysis import plain
+from f2wse.analysis.dependence import Dependences, Edge
+from f2wse.analysis.flatten import Flattener
+from f2wse.analysis.items import Item, Level
+from f2wse.analysis.linear import linear
+from f2wse.analysis.plain import Declined, Index, Load, Origin, Storage, is_fixed, load, show
+from f2wse.analysis.vectors import statements_for
+from f2wse.fortran.tree import Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Sweep:
+    """Why a loop over the grid runs pass by pass."""
+
+    code: str
+    reason: str
+    origin: Origin
+
+
+class Scheduler:
+    def __init__(self, nest: Flattener, sweeps: dict[Index, Sweep]) -> None:
+        self.nest = nest
+        self.facts = nest.facts
+        self.sweeps = sweeps
+
+    def run(self) -> plain.Nest:
+        items = self.nest.run()
+        free = frozenset(level.index for item in items for level in item.levels)
+        body = self._contracted(tuple(self._ordered(items, free, assume=False)))
+        return plain.Nest(self.nest.nest.origin, body)
+
+    def _edges(self, items: Sequence[Item], free: frozenset[Index], assume: bool) -> list[Edge]:
+        with nullcontext() if assume else self.facts.proved_only():
+            return Dependences(items, free, self.facts).edges()
+
+    def _ordered(
+        self, items: Sequence[Item], free: frozenset[Index], assume: bool
+    ) -> Iterator[plain.Statement]:
+        edges = self._edges(items, free, assume)
+        for group in _circles(items, edges):
+            inner = [edge for edge in edges if edge.source.item in group and edge.sink.item in group]
+            forced = [found for item in group for found in self._forced(item, free)]
+            if not forced and all(edge.is_harmless for edge in inner):
+                yield from statements_for(group[0], free, self.facts, self.nest.own, self.nest.outer)
+            elif not assume and self._assuming_helps(group, free, inner):
+                yield from self._ordered(group, free, assume=True)
+            elif copied := self._with_early_copy(group, inner):
+                yield from self._ordered(copied, free, assume)
+            else:
+                yield self._sweep(group, free, inner, dict(forced), assume)
+
+    def _assuming_helps(self, group: Sequence[Item], free: frozenset[Index], edges: list[Edge]) -> bool:
+        with self.facts.tentatively():
+            fewer = self._edges(group, free, assume=True)
+        return sum(not edge.is_harmless for edge in fewer) < sum(not edge.is_harmless for edge in edges)
+
+    def _forced(self, item: Item, free: frozenset[Index]) -> Iterator[tuple[Index, Sweep]]:
+        """The loops that no vector statement could stand for."""
+        for level in item.levels:
+            if level.index in free and not level.on_grid:
+                yield level.index, Sweep("subscript", "", level.origin)
+        for access in (item.target, *item.reads()):
+            on_grid = access.storage in self.nest.shapes.fields or access.storage in self.nest.own
+            seen: set[Index] = set()
+            for subscript in access.subscripts:
+                form, own = linear(subscript), plain.indices(subscript) & free
+                simple = all(form.terms.get(i) == 1 and is_fixed(form.without(i).expr) for i in own)
+                if not (on_grid and simple) or own & seen:
+                    reason = f"a subscript of {show(access)} is not one loop counter plus a fixed offset"
+                    yield from ((index, Sweep("subscript", reason, item.origin)) for index in own)
+                seen |= own
+        kept = plain.indices(item.target) & free
+        if item.operator and sum(level.index in free - kept for level in item.levels) > 1:
+            reason = f"{show(item.target)} sums over two of the grid's axes"
+            yield from ((index, Sweep("recurrence", reason, item.origin)) for index in kept)
+
+    def _with_early_copy(self, group: Sequence[Item], edges: list[Edge]) -> list[Item] | None:
+        """Reading old values ahead of everything else breaks a circle that only their overwriting closes."""
+        fed = [edge.sink for edge in edges if edge.source.is_write]
+        for edge in edges:
+            read = edge.source
+            if read.is_write or read in fed or edge.is_harmless or read.element.storage in self.nest.own:
+                continue
+            if read.item.value != read.element or read.item.target.storage not in self.nest.own:
+                if read.element.subscripts and read.element not in plain.loads(*read.item.target.subscripts):
+                    position = group.index(read.item)
+                    return [
+                        *group[:position],
+                        *self.nest.copy_early(read.item, read.element),
+                        *group[position + 1 :],
+                    ]
+        return None
+
+    def _sweep(
+        self,
+        group: Sequence[Item],
+        free: frozenset[Index],
+        edges: list[Edge],
+        forced: dict[Index, Sweep],
+        assume: bool,
+    ) -> plain.Loop:
+        shared = [x for x in group[0].levels if x.index in free and all(x in item.levels for item in group)]
+        carrying = {edge.carrier: edge for edge in sorted(edges, key=_is_flow) if not edge.is_harmless}
+        legal = [level for level in shared if _may_go_outside(level, edges)]
+        if not legal:
+            reason = f"the elements of {group[0].target.storage.name} cannot be computed in any regular order"
+            raise Declined("recurrence", reason, group[0].origin)
+        level = min(legal, key=lambda level: (level.index not in forced, level.index not in carrying))
+        body = tuple(self._ordered(group, free - {level.index}, assume))
+        loop = plain.Loop(level.origin, level.index, None, level.first, level.last, level.step, body)
+        if level.on_grid:
+            edge = carrying.get(level.index) or next(iter(carrying.values()), None)
+            cause = forced.get(level.index) or (edge and _recurrence(edge))
+            self.sweeps[loop.index] = cause or next(iter(forced.values()))
+        return loop
+
+    def _contracted(self, block: plain.Block) -> plain.Block:
+        """A temporary that lives within one pass of a sweep needs no dimension for it."""
+        uses: dict[Storage, list[tuple[Load, tuple[plain.Loop, ...]]]] = {}
+
+        def visit(body: plain.Block, loops: tuple[plain.Loop, ...]) -> None:
+            for statement in body:
+                for access in plain.accesses(*plain.expressions(statement)):
+                    if access.storage in self.nest.own:
+                        uses.setdefault(access.storage, []).append((access, loops))
+                for inner in plain.blocks(statement):
+                    visit(inner, (*loops, statement) if isinstance(statement, plain.Loop) else loops)
+
+        visit(block, ())
+        kept: dict[Storage, list[int]] = {}
+        for storage, own in uses.items():
+            around = {loop.index for loop in own[0][1] if all(loop in loops for _, loops in own)}
+            same = [{access.subscripts[dim] for access, _ in own} for dim in range(storage.rank)]
+            dropped = {dim: x for dim, (x, *others) in enumerate(same) if not others and x in around}
+            kept[storage] = [dim for dim in range(storage.rank) if dim not in dropped]
+            storage.bounds = tuple(storage.bounds[dim] for dim in kept[storage])
+            storage.loops += tuple(index for index in dropped.values() if isinstance(index, Index))
+
+        def change(node: Expr) -> Expr:
+            if isinstance(node, Load) and node.storage in kept:
+                return load(node.storage, *(node.subscripts[dim] for dim in kept[node.storage]))
+            return node
+
+        return plain.rewrite_block(block, change)
+
+
+def _is_flow(edge: Edge) -> bool:
+    return edge.source.is_write and not edge.sink.is_write
+
+
+def _may_go_outside(level: Level, edges: list[Edge]) -> bool:
+    return not any(level.index in edge.at_once or -1 in edge.signs.get(level.index, ()) for edge in edges)
+
+
+def _recurrence(edge: Edge) -> Sweep:
+    sink, name = edge.sink, edge.carrier.name if edge.carrier else ""
+    storage = sink.element.storage
+    what = show(sink.element) if storage.path else storage.name
+    if _is_flow(edge):
+        reason = f"{what} uses what an earlier pass of the loop over {name} has stored, a true dependence"
+    else:
+        reason = f"the passes of the loop over {name} all store into {what}, so their order matters"
+    return Sweep("recurrence", reason, sink.item.origin)
+
+
+def _circles(items: Sequence[Item], edges: list[Edge]) -> Iterator[list[Item]]:
+    """The strongly connected components, in an order that the edges allow and is closest to the source's."""
+    number = {item: position for position, item in enumerate(items)}
+    reach = [1 << position for position in range(len(items))]
+    links = sorted({(number[edge.source.item], number[edge.sink.item]) for edge in edges}, reverse=True)
+    changed = True
+    while changed:
+        changed = False
+        for source, sink in links:
+            changed |= bool(reach[sink] & ~reach[source])
+            reach[source] |= reach[sink]
+    groups: dict[int, list[int]] = {}  # members of one circle reach the same items
+    for position, reached in enumerate(reach):
+        groups.setdefault(reached, []).append(position)
+    sorter: TopologicalSorter[int] = TopologicalSorter({group[0]: [] for group in groups.values()})
+    for source, sink in links:
+        if reach[source] != reach[sink]:
+            sorter.add(groups[reach[sink]][0], groups[reach[source]][0])
+    sorter.prepare()
+    ready: list[int] = []
+    while sorter.is_active():
+        for first in sorter.get_ready():
+            heappush(ready, first)
+        first = heappop(ready)
+        yield [items[position] for position in groups[reach[first]]]
+        sorter.done(first)

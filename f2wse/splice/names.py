@@ -1,0 +1,193 @@
+"""Spells storages and fixed expressions at a region's site, and arranges what that takes."""
+
+from collections.abc import Callable
+
+from f2wse.analysis.lifted import Lifted
+from f2wse.analysis.plain import Bound, Frame, Load, Status, Storage
+from f2wse.analysis.routes import Route, lineage
+from f2wse.fortran import tree
+from f2wse.fortran.printer import spell
+from f2wse.fortran.tree import Expr
+from f2wse.splice.edits import Code, indented
+from f2wse.splice.project import USES, Project, declaration
+
+
+def visit(
+    project: Project, frame: Frame, code: Code, around: Callable[[Frame, Code], Code] | None = None
+) -> Code:
+    """What the site does to run the code in the frame. `around` adds to what each frame on the way does."""
+    for inner in frame.chain():
+        code = around(inner, code) if around else code
+        if inner.call:
+            code = [project.entry(inner.unit, code), inner.call.line.text]
+    return code
+
+
+class Names:
+    def __init__(self, lifted: Lifted, project: Project) -> None:
+        self.lifted = lifted
+        self.project = project
+        self.site = lifted.statements[0].scope
+        self.uses: dict[str, None] = {}
+        self.declarations: list[str] = []
+        self.shadowed: dict[str, None] = {}  # intrinsics that are used, and whose names the site has taken
+        self._prelude: Code = []
+        self._pointers: dict[Storage, str] = {}
+        self._renamed: dict[tree.Symbol, str] = {}
+        self._locals: dict[str, None] = {}
+
+    def prelude(self) -> Code:
+        """What must run before the text that was asked for since the last time."""
+        code, self._prelude = self._prelude, []
+        return code
+
+    def local(self, stem: str, type: tree.Type, attributes: str = "", rank: int = 0) -> str:
+        name = f"f2wse_{stem[:55]}"
+        if name not in self._locals:
+            self._locals[name] = None
+            self.declarations.append(declaration(type, attributes, name, rank))
+        return name
+
+    def intrinsic(self, name: str) -> str:
+        if self.site.lookup(name):
+            self.shadowed[name] = None
+        return name
+
+    def expr(self, expr: Expr) -> str:
+        return spell(expr, self._leaf, self.intrinsic)
+
+    def _leaf(self, leaf: Expr) -> str:
+        match leaf:
+            case Load():
+                return self.storage(leaf.storage, tuple(map(self.expr, leaf.subscripts)))
+            case Bound():
+                inquiry = self.intrinsic("ubound" if leaf.upper else "lbound")
+                return f"{inquiry}({self.storage(leaf.storage)}, {leaf.dim + 1})"
+        assert isinstance(leaf, Status)
+        is_pointer = self.lifted.routes[leaf.storage].is_pointer or leaf.storage.is_handle
+        return f"{self.intrinsic('associated' if is_pointer else leaf.inquiry)}({self.storage(leaf.storage)})"
+
+    def whole(self, storage: Storage) -> str:
+        """As it is passed to the launcher. An assumed size needs an end."""
+        shape = storage.path[-1].shape if storage.path else ()
+        is_last = not storage.is_slice or storage.selection[-1] is None
+        if not (shape and shape[-1].assumed_size and is_last):
+            return self.storage(storage)
+        return self.storage(storage, (*":" * (storage.rank - 1), f":{self.expr(storage.bounds[-1][1])}"))
+
+    def storage(self, storage: Storage, subscripts: tuple[str, ...] = ()) -> str:
+        if storage.is_slice and storage.parent:
+            own = iter(subscripts)
+            items = (self.expr(item) if item else next(own, ":") for item in storage.selection)
+            return self.storage(storage.parent, tuple(items))
+        if storage.elements:
+            return _subscripted(self._constant(storage, storage.elements), subscripts)
+        route = self.lifted.routes.get(storage)
+        if storage.is_handle:
+            return _subscripted(self._handle(storage), subscripts)
+        if route and route.is_pointer:
+            return _subscripted(self._pointer(storage, route), subscripts)
+        return _path(storage, subscripts, self._variable(lineage(storage)[0], route), 0)
+
+    def _constant(self, storage: Storage, elements: tree.Constructor) -> str:
+        """A copy, since a constant may be local to an inlined procedure."""
+        if storage not in self._pointers:
+            values = ", ".join(map(self.expr, elements.items))
+            bounds = ", ".join(f"{self.expr(low)}:{self.expr(high)}" for low, high in storage.bounds)
+            value = f"reshape([{storage.type} :: {values}], [{', '.join(map(str, elements.shape))}])"
+            self._pointers[storage] = self.project.variable(
+                storage.name, storage.type, rest=f"({bounds}) = {value}"
+            )
+        return self._pointers[storage]
+
+    def _variable(self, root: Storage, route: Route | None) -> str:
+        symbol = root.path[0]
+        if route is None or route.kind == "name":
+            return route.name if route else symbol.spelling
+        module, name = (
+            self.project.common(symbol) if route.kind == "common" else (symbol.scope.name, route.name)
+        )
+        local = self._renamed.setdefault(symbol, f"f2wse_{symbol.name[:40]}_used{len(self._renamed)}")
+        self.uses[f"use {module}, only: {local} => {name}"] = None
+        return local
+
+    def _handle(self, storage: Storage) -> str:
+        """It keeps hold of a pointer's first target while the pointer moves."""
+        if storage not in self._pointers:
+            attributes = ", pointer, contiguous" if storage.path[-1].has("contiguous") else ", pointer"
+            name = self.local(
+                f"{storage.name[:40]}_{self.project.number()}", storage.type, attributes, storage.rank
+            )
+            route = self.lifted.routes[storage]
+            if route.is_pointer:
+                pointer = self._pointer(storage, route)
+            else:
+                pointer = _path(storage, (), self._variable(lineage(storage)[0], route), 0)
+            self._pointers[storage] = name
+            self._prelude.append(f"{name} => {pointer}")
+        return self._pointers[storage]
+
+    def _pointer(self, storage: Storage, route: Route) -> str:
+        """To a storage that only its owner can name."""
+        if storage not in self._pointers:
+            name = self.project.variable(storage.name, storage.type, ", pointer", storage.rank)
+            self._pointers[storage] = name
+            hidden, code = self._hidden(storage, route), [f"nullify ({name})"]
+            for part, text in hidden.items():
+                if part.path[-1].has("allocatable", "pointer"):
+                    inquiry = "allocated" if part.path[-1].has("allocatable") else "associated"
+                    code.append(f"if (.not. {inquiry}({text})) return")
+            if not route.record:
+                self.project.make_target(storage.path[0])
+            run = self._in_owner(route, [*code, f"{name} => {hidden[storage]}"])
+            self._prelude += run
+        return self._pointers[storage]
+
+    def aim(self, pointer: Storage, target: str) -> Code:
+        """The pointer assignment."""
+        route = self.lifted.routes[pointer]
+        if not route.is_pointer:
+            return [f"{self.storage(pointer)} => {target}"]
+        name = self.project.variable(pointer.name, pointer.type, ", pointer", pointer.rank)
+        return [
+            f"{name} => {target}",
+            *self._in_owner(route, [f"{self._hidden(pointer, route)[pointer]} => {name}"]),
+        ]
+
+    def _hidden(self, storage: Storage, route: Route) -> dict[Storage, str]:
+        """As their owner spells them: the storage, and the records around it that the site cannot see."""
+        parts = lineage(storage)
+        skip = parts.index(route.record) if route.record else 0
+        start = "f2wse_record" if route.record else route.name
+        return {part: _path(part, (), start, skip) for part in parts[skip + bool(route.record) :]}
+
+    def _in_owner(self, route: Route, code: list[str]) -> Code:
+        if route.frame:
+            return visit(self.project, route.frame, list(code))
+        assert route.owner
+        name, record = f"f2wse_reach_{self.project.number()}", route.record
+        types = record.type.derived.lineage() if record and record.type.derived else ()
+        derived = next((type for type in types if type.scope is route.owner), None)
+        dummies = [f"class({derived.name}), target :: f2wse_record"] if derived else []
+        heading = f"subroutine {name}({'f2wse_record' * len(dummies)})"
+        self.project.procedure(
+            route.owner, name, [heading, *indented([USES[1], *dummies, *code]), f"end subroutine {name}"]
+        )
+        self.uses[f"use {route.owner.name}, only: {name}"] = None
+        return [f"call {name}({self.storage(record) if record else ''})"]
+
+
+def _subscripted(text: str, subscripts: tuple[str, ...]) -> str:
+    return f"{text}({', '.join(subscripts)})" if subscripts else text
+
+
+def _path(storage: Storage, subscripts: tuple[str, ...], start: str, skip: int) -> str:
+    """`start` stands for the variable and its first `skip` components."""
+    parent = storage.parent
+    if parent is None or len(lineage(storage)) <= skip + 1:
+        return _subscripted(start, subscripts)
+    name = storage.path[-1].spelling
+    if parent.rank and not storage.selection:  # one component of every record
+        return f"{_path(parent, subscripts, start, skip)}%{name}"
+    chosen = tuple(spell(item, str) for item in storage.selection if item)
+    return _subscripted(f"{_path(parent, chosen, start, skip)}%{name}", subscripts)

@@ -1,0 +1,166 @@
+"""The code that stands where a region's statements stood. They stay inside it, for when a guard fails."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+from f2wse.analysis.lifted import Lifted, Pause
+from f2wse.analysis.plain import Frame, Storage
+from f2wse.analysis.pointers import NULL
+from f2wse.fortran import tree
+from f2wse.fortran.tree import INTEGER, LOGICAL
+from f2wse.ir.nodes import Field, Intent, Scalar, Table
+from f2wse.splice.copies import copied
+from f2wse.splice.edits import Code, indented, quoted
+from f2wse.splice.names import Names, visit
+from f2wse.splice.project import USES, Project
+
+
+def splice(lifted: Lifted, project: Project) -> None:
+    first, last = lifted.statements[0], lifted.statements[-1]
+    opening, closing = _Site(lifted, project).code()
+    project.edits[first.scope.file].wrap(first.line, last.lines[-1], indented(opening), indented(closing))
+
+
+def _when(condition: str, code: Code) -> Code:
+    return [f"if ({condition}) then", *indented(code), "end if"] if code else []
+
+
+class _Site:
+    def __init__(self, lifted: Lifted, project: Project) -> None:
+        self.lifted = lifted
+        self.project = project
+        self.names = Names(lifted, project)
+        self.status = self.names.local("status", INTEGER)
+        region = lifted.region
+        items: list[Scalar | Table | Field] = [*region.scalars, *region.tables, *region.fields]
+        self.intents = {item.name: item.intent for item in items if item.name in lifted.variables}
+        self.named = {storage: name for name, storage in lifted.variables.items()}
+        self._kept: dict[tuple[Frame, tree.Symbol], str] = {}
+
+    def code(self) -> tuple[Code, Code]:
+        """What goes before the original statements, and what after them."""
+        name, status = self.lifted.region.name, self.status
+        start = self._start()
+        cases = [
+            line
+            for pause in self.lifted.pauses
+            for line in [f"case ({pause.number})", *indented(self._pause(pause))]
+        ]
+        run: Code = [f"{status} = f2wse_run()"]
+        if cases:
+            run = [
+                "do",
+                *indented([*run, f"select case ({status})", *cases, "case default", "  exit", "end select"]),
+                "end do",
+            ]
+        results = self._gets(
+            name for name, intent in self.intents.items() if intent in (Intent.OUT, Intent.INOUT)
+        )
+        jumps: Code = [f"if ({self.text(flag)}) {jump.line.text}" for flag, jump in self.lifted.ways_out]
+        body: Code = [f"call f2wse_open({quoted(name)})", *start, *run, *_when(f"{status} == 0", results)]
+        body += ["call f2wse_close()", *_when(f"{status} == 0", jumps), f"if ({status} < 0) then"]
+        heading: Code = [*USES, *self.names.uses, *self.names.declarations]
+        note = "! f2wse: the device runs this, unless a guard leaves it to the original."
+        return [note, "block", *indented(heading + body)], ["  end if", "end block"]
+
+    def text(self, storage: Storage) -> str:
+        """Of a name that passes between host and device."""
+        if storage.is_tag or not storage.path:
+            return self.names.local(f"own_{self.named[storage]}", storage.type)
+        return self.names.whole(storage)
+
+    def _start(self) -> Code:
+        names, label = self.names, f"f2wse_start_{self.project.number()}"
+        code: Code = []
+        for guard in self.lifted.guards:
+            test = names.expr(guard.condition)
+            failure: Code = [f"call f2wse_decline({quoted(guard.reason)})", f"exit {label}"]
+            code += [*names.prelude(), *_when(f".not. ({test})", failure)]
+        steps: Code = [
+            f"call f2wse_put('{name}', {names.expr(expr)})" for name, expr in self.lifted.values.items()
+        ]
+        steps += self._puts(
+            name for name, intent in self.intents.items() if intent in (Intent.IN, Intent.INOUT)
+        )
+        for storage in dict.fromkeys(storage for pause in self.lifted.pauses for storage in pause.constant):
+            steps.append(f"{self._first_value(storage)} = {names.storage(storage)}")
+        later = [*self.lifted.variables.values(), *(s for own in self.lifted.targets.values() for s in own)]
+        for storage in later:  # so that their pointers are set now
+            if (
+                storage.role == "host"
+                and not storage.is_tag
+                and (storage in self.lifted.routes or storage.is_slice)
+            ):
+                names.storage(storage)
+        code += names.prelude() + steps
+        intrinsics: Code = [f"intrinsic :: {name}" for name in names.shadowed]
+        return [f"{label}: block", *indented(intrinsics + code), f"end block {label}"]
+
+    def _first_value(self, size: Storage) -> str:
+        return self.names.local(f"first_{list(self.lifted.routes).index(size)}", size.type)
+
+    def _puts(self, names: Iterable[str]) -> Code:
+        return [f"call f2wse_put('{name}', {self.text(self.lifted.variables[name])})" for name in names]
+
+    def _gets(self, names: Iterable[str]) -> Code:
+        storages = {name: self.lifted.variables[name] for name in names}
+        code: Code = [f"call f2wse_get('{name}', {self.text(storage)})" for name, storage in storages.items()]
+        return code + [line for storage in storages.values() if storage.is_tag for line in self._aim(storage)]
+
+    def _aim(self, tag: Storage) -> Code:
+        """Points the pointer where the device has left it."""
+        assert tag.parent
+        targets = {
+            number: self.names.storage(target) for number, target in enumerate(self.lifted.targets[tag])
+        }
+        code: Code = [f"select case ({self.text(tag)})"]
+        for number, target in {**targets, NULL: "null()"}.items():
+            code += [f"case ({number})", *indented(self.names.aim(tag.parent, target))]
+        return [*code, "end select"]
+
+    # Call-outs
+
+    def _pause(self, pause: Pause) -> Code:
+        host = pause.host
+        frame, suffix = host.origin.frame, str(self.project.number())
+        flags = {flag: f"f2wse_jump_{number}" for number, (_, flag) in enumerate(host.jumps)}
+        label = f"f2wse_pause_{suffix}"
+        jumps = {jump: [f"{flags[flag]} = .true.", f"exit {label}"] for jump, flag in host.jumps}
+        code = copied(host.statements, jumps, self.project.edits[frame.unit.file].new_label, suffix)
+        if flags:
+            inner: Code = [
+                f"{LOGICAL} :: {', '.join(flags.values())}",
+                *(f"{name} = .false." for name in flags.values()),
+            ]
+            inner += [f"{label}: block", *indented(code), f"end block {label}"]
+            inner += [f"call f2wse_put('{self.named[flag]}', {name})" for flag, name in flags.items()]
+            code = ["block", *indented(inner), "end block"]
+        code = visit(self.project, frame, code, partial(self._exchange, pause))
+        for size in pause.constant:
+            reason = quoted(
+                f"{size.name} is a size, and the call at line {host.origin.source.line} has changed it"
+            )
+            code.append(
+                f"if ({self.names.storage(size)} /= {self._first_value(size)}) call f2wse_decline({reason})"
+            )
+        return code
+
+    def _exchange(self, pause: Pause, frame: Frame, code: Code) -> Code:
+        """Each frame fetches and sends its own variables."""
+
+        def own(names: Iterable[str]) -> Iterator[str]:
+            storages = ((name, self.lifted.variables[name]) for name in names)
+            return (
+                name for name, s in storages if s.path and (s.owner is frame if s.owner else not frame.caller)
+            )
+
+        before, after = self._gets(own(pause.reads)), self._puts(own(pause.writes))
+        for symbol in (symbol for owner, symbol in pause.kept if owner is frame):
+            if (frame, symbol) not in self._kept:
+                self._kept[frame, symbol] = self.project.variable(symbol.name, symbol.type)
+            copy = self._kept[frame, symbol]
+            before.append(
+                f"if (allocated({copy})) " * (symbol.type.base == "character") + f"{symbol.spelling} = {copy}"
+            )
+            after.append(f"{copy} = {symbol.spelling}")
+        return before + code + after
