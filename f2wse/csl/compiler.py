@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from f2wse.csl import calls, chips, comptime, modules
+from f2wse.csl import calls, chips, comptime, modules, twins
 from f2wse.csl import syntax as s
 from f2wse.csl import types as t
 from f2wse.csl.errors import CslError, Position
@@ -17,15 +17,30 @@ from f2wse.csl.resources import Resources
 from f2wse.csl.scopes import Function, Scope, Settings, Unit
 from f2wse.csl.typed import Const, Routine
 
+_CANDIDATES = 8  # earlier programs whose code a new one may share
+
+
+@dataclass(frozen=True, eq=False)
+class Code:
+    """The functions and data of a PE program. Programs that differ only in their routes share it."""
+
+    at: Position
+    resources: Resources  # of the first such program; all have the same tasks, handlers and exports
+    entries: Mapping[Function, Routine]  # for those
+    reachable: Reachable
+    dependencies: twins.Dependencies
+
 
 @dataclass(frozen=True)
 class Program:
     """One distinct PE program."""
 
-    at: Position
     resources: Resources
-    entries: Mapping[Function, Routine]  # tasks, handlers and exported functions
-    reachable: Reachable
+    code: Code
+
+    @property
+    def reachable(self) -> Reachable:
+        return self.code.reachable
 
 
 @dataclass(frozen=True)
@@ -37,7 +52,8 @@ class Compilation:
 def compile_file(path: Path, arguments: Mapping[str, Const], settings: Settings) -> Compilation:
     layout = _evaluate_layout(path, arguments, settings)
     tiles = zip(layout.tiles.numbers, layout.tiles.positions, strict=True)
-    programs = tuple(_check_program(code, at, layout, settings) for code, at in tiles)
+    recent: deque[Code] = deque(maxlen=_CANDIDATES)
+    programs = tuple(_check_program(tile, at, layout, settings, recent) for tile, at in tiles)
     _merge_local_colors(layout, programs)
     _check_colors(layout, programs)
     for name, declared in layout.names.items():
@@ -67,34 +83,45 @@ def _evaluate_layout(path: Path, arguments: Mapping[str, Const], settings: Setti
     return layout
 
 
-def _check_program(code: TileCode, at: Position, layout: Layout, settings: Settings) -> Program:
+def _check_program(
+    tile: TileCode, at: Position, layout: Layout, settings: Settings, recent: deque[Code]
+) -> Program:
     resources = Resources(settings)
     unit = Unit(settings, layout, resources)
     try:
-        root = modules.instantiate(unit, code.path, dict(code.arguments), at)
+        root = modules.instantiate(unit, tile.path, dict(tile.arguments), at)
         modules.finish(unit)
         _check_exports(resources, layout)
-        functions = [binding.function for binding in resources.tasks.values()]
-        functions += resources.handlers.values()
-        functions += [
-            e.symbol.value for e in resources.exports.values() if isinstance(e.symbol.value, Function)
-        ]
-        entries = {function: calls.routine_of(function) for function in functions}
-        symbols = [export.symbol for export in resources.exports.values()]
-        reachable = Reachable(entries.values(), (s for s in symbols if not isinstance(s.type, t.Signature)))
+        alike = (
+            code for code in recent if code.at == root.tree.at and twins.holds_in(unit, code.dependencies)
+        )
+        code = next(alike, None)
+        if code is None:
+            code = _check_code(unit, resources, root.tree.at)
+            recent.appendleft(code)
     except CslError as error:
         error.locate(at)
         raise
-    program = Program(root.tree.at, resources, entries, reachable)
-    _check_memory(program)
+    _check_memory(code, resources)
     _check_task_table(resources)
-    return program
+    return Program(resources, code)
 
 
-def _check_memory(program: Program) -> None:
-    reachable, resources = program.reachable, program.resources
-    data = reachable.data_bytes()
-    code = reachable.code_bytes() + resources.uses_memcpy * resources.settings.chip.memcpy_bytes
+def _check_code(unit: Unit, resources: Resources, at: Position) -> Code:
+    symbols = [export.symbol for export in resources.exports.values()]
+    functions = [binding.function for binding in resources.tasks.values()]
+    functions += resources.handlers.values()
+    functions += [symbol.value for symbol in symbols if isinstance(symbol.value, Function)]
+    unit.reads.clear()
+    entries = {function: calls.routine_of(function) for function in functions}
+    reachable = Reachable(entries.values(), (s for s in symbols if not isinstance(s.type, t.Signature)))
+    return Code(at, resources, entries, reachable, twins.dependencies(unit, unit.reads))
+
+
+def _check_memory(program: Code, resources: Resources) -> None:
+    reachable = program.reachable
+    data = reachable.data_bytes
+    code = reachable.code_bytes + resources.uses_memcpy * resources.settings.chip.memcpy_bytes
     if data + code <= chips.PE_BYTES:
         return
     largest = sorted(reachable.variables, key=lambda variable: -(variable.type.size or 0))[:4]

@@ -65,9 +65,14 @@ def _check_unused(module: Module, node: s.Variable) -> None:
 
 
 def find_global(module: Module, name: str) -> Variable | None:
-    variable = module.globals.get(name)
-    if variable or name not in module.declarations:
-        return variable
+    if name not in module.declarations:
+        return None
+    variable = module.globals.get(name) or _define(module, name)
+    module.unit.reads[module, name] = None
+    return variable
+
+
+def _define(module: Module, name: str) -> Variable:
     declaration = module.declarations[name]
     if name in module.unfinished:
         raise CslError(f"'{name}' depends on itself", declaration.at)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
 from typing import Any
 
@@ -42,9 +43,11 @@ class Reachable:
     def in_memory(self, variable: ir.Variable) -> bool:
         return variable in self.addressed or t.is_aggregate(variable.type)
 
+    @functools.cached_property
     def data_bytes(self) -> int:
         return sum(v.type.size or 0 for v in self.variables if v.is_global or self.in_memory(v))
 
+    @functools.cached_property
     def code_bytes(self) -> int:
         nodes = [node for nodes in self.routines.values() for node in nodes]
         operations = sum(isinstance(node, ir.Operation | ir.Map) for node in nodes)

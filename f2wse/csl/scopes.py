@@ -54,6 +54,7 @@ class Unit:
     sweep: Sweep | None = None
     modules: list[Module] = field(default_factory=list)
     routines: dict[Any, Routine] = field(default_factory=dict)
+    reads: dict[tuple[Module, str], None] = field(default_factory=dict)  # of globals, in order
     depth: int = 0  # of comptime calls
 
 

@@ -9,12 +9,13 @@ import base64
 import json
 import zlib
 from array import array
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from f2wse.csl.routes import ColorConfig, Filter, Route
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "emulator.json"
 
 
@@ -30,19 +31,19 @@ class MemoryObject(NamedTuple):
 class ProgramInfo(NamedTuple):
     """Pairs stand for mappings, since JSON has no integer keys."""
 
+    at: str
     lines: list[str]  # the CSL position of each line of the Python module
     objects: list[MemoryObject]
     memory_bytes: int
     data_bytes: int
-    activated: list[int]
-    blocked: list[tuple[int, bool]]
-    input_queues: list[tuple[int, int]]  # queue and colour
-    output_queues: list[tuple[int, int]]
-    host_inputs: list[int]
-    host_outputs: list[int]
-    uses_memcpy: bool
     reconfigures: bool  # whether it can change its routes at run time
-    at: str
+    # The rest may differ between programs that share their code.
+    activated: Sequence[int] = ()
+    blocked: Sequence[tuple[int, bool]] = ()
+    input_queues: Sequence[tuple[int, int]] = ()  # queue and colour
+    output_queues: Sequence[tuple[int, int]] = ()
+    host_inputs: Sequence[int] = ()
+    host_outputs: Sequence[int] = ()
 
 
 class Artifact(NamedTuple):

@@ -96,7 +96,7 @@ def _compile(options: argparse.Namespace, settings: Settings) -> None:
     if options.warnings_as_errors and settings.warnings:
         raise CslError("warnings are treated as errors")
     layout = compilation.layout
-    generated = [generate(program) for program in compilation.programs]
+    generated = generate(compilation.programs)
     result = artifact.Artifact(
         arch=options.arch,
         width=layout.width,

@@ -8,7 +8,7 @@ from typing import Any
 
 from f2wse.csl import typed as ir
 from f2wse.csl import types as t
-from f2wse.csl.compiler import Program
+from f2wse.csl.compiler import Code
 from f2wse.csl.errors import CslError
 from f2wse.csl.scopes import Function
 from f2wse.emulator.artifact import MemoryObject
@@ -42,7 +42,7 @@ def _is_synchronous_fabric_use(node: ir.Node) -> bool:
 
 
 class Context:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Code) -> None:
         self.reachable = program.reachable
         self.timing = TIMINGS[program.resources.settings.chip.name]
         self.addresses: dict[ir.Variable, int] = {}

@@ -6,17 +6,25 @@ routines are closures over that PE's scalar globals, so all PEs of a program sha
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from f2wse.csl import places
 from f2wse.csl import typed as ir
 from f2wse.csl import types as t
-from f2wse.csl.compiler import Program
+from f2wse.csl.compiler import Code, Program
+from f2wse.csl.resources import Resources
 from f2wse.csl.scopes import Function
 from f2wse.emulator.artifact import ProgramInfo
 from f2wse.emulator.codegen.context import Context, storage_code
 from f2wse.emulator.codegen.statements import Line, RoutineWriter
 
 
-def generate(program: Program) -> tuple[ProgramInfo, str]:
+def generate(programs: Sequence[Program]) -> list[tuple[ProgramInfo, str]]:
+    modules = {code: _module(code) for code in dict.fromkeys(program.code for program in programs)}
+    return [(_with_resources(modules[p.code][0], p.resources), modules[p.code][1]) for p in programs]
+
+
+def _module(program: Code) -> tuple[ProgramInfo, str]:
     context = Context(program)
     routines = [line for routine in context.routines for line in RoutineWriter(context, routine).write()]
     variables = [
@@ -55,14 +63,14 @@ def _initial_value(variable: ir.Variable, context: Context) -> str:
     return context.constant(variable.type, value)
 
 
-def _entry(kind: str, function: Function, program: Program, context: Context) -> str:
+def _entry(kind: str, function: Function, program: Code, context: Context) -> str:
     routine = program.entries[function]
     codes = "".join(storage_code(parameter.type) for parameter in routine.parameters)
     name, waits = context.routines[routine], routine in context.waiting
     return f"Entry({kind!r}, {routine.name!r}, {str(routine.at)!r}, {name}, {codes!r}, {waits})"
 
 
-def _entries(program: Program, context: Context) -> str:
+def _entries(program: Code, context: Context) -> str:
     resources = program.resources
     tasks = [f"{slot}: {_entry(b.kind, b.function, program, context)}" for slot, b in resources.tasks.items()]
     handlers = [f"{key!r}: {_entry(key[0], f, program, context)}" for key, f in resources.handlers.items()]
@@ -83,21 +91,24 @@ def _entries(program: Program, context: Context) -> str:
     return f"Entries({', '.join(tables)})"
 
 
-def _info(program: Program, context: Context, lines: list[Line]) -> ProgramInfo:
-    resources = program.resources
+def _info(program: Code, context: Context, lines: list[Line]) -> ProgramInfo:
     nodes = (node for nodes in program.reachable.routines.values() for node in nodes)
     return ProgramInfo(
+        at=str(program.at),
         lines=[str(line.at) for line in lines],
         objects=context.objects,
         memory_bytes=context.memory_bytes,
-        data_bytes=program.reachable.data_bytes(),
+        data_bytes=program.reachable.data_bytes,
+        reconfigures=any(isinstance(node, ir.Intrinsic) and node.name.startswith("route_") for node in nodes),
+    )
+
+
+def _with_resources(info: ProgramInfo, resources: Resources) -> ProgramInfo:
+    return info._replace(
         activated=sorted(resources.activated),
         blocked=sorted(resources.blocked.items()),
         input_queues=[(n, q.color) for n, q in resources.input_queues.items() if q.color is not None],
         output_queues=[(n, q.color) for n, q in resources.output_queues.items() if q.color is not None],
         host_inputs=sorted(resources.host_inputs),
         host_outputs=sorted(resources.host_outputs),
-        uses_memcpy=resources.uses_memcpy,
-        reconfigures=any(isinstance(node, ir.Intrinsic) and node.name.startswith("route_") for node in nodes),
-        at=str(program.at),
     )
