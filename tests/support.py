@@ -11,6 +11,7 @@ import re
 import shlex
 import subprocess
 import sys
+import sysconfig
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,6 +63,16 @@ def succeed(command, cwd: Path, stdin: str = "", **env: str) -> subprocess.Compl
 
 def f2wse(*arguments, cwd: Path, stdin: str = "", **env: str) -> subprocess.CompletedProcess[str]:
     return call([*F2WSE, *arguments], cwd, stdin, **env)
+
+
+def with_f2wse_on_path() -> str:
+    """A value for PATH."""
+    return os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+
+
+def snapshot(folder: Path) -> dict[Path, tuple[bytes, int]]:
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in files}
 
 
 def gfortran_output(sources: list[Path], folder: Path, *flags: str, stdin: str = "") -> str:
@@ -155,7 +166,9 @@ def fortran_files(folder: Path) -> list[Path]:
 
 def samples() -> list[Path]:
     """Each is a whole program: a file, or a folder of files."""
-    folders = (path for path in SAMPLES.iterdir() if path.is_dir() and path.name not in ("psyclone", "tutorial"))
+    folders = (
+        path for path in SAMPLES.iterdir() if path.is_dir() and path.name not in ("psyclone", "tutorial")
+    )
     return fortran_files(SAMPLES) + sorted(folders)
 
 

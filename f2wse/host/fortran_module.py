@@ -6,7 +6,7 @@ section is never copied and the launcher can see which arrays overlap.
 
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 # declaration: (NumPy's letter for its class, bytes)
 _TYPES = {
@@ -19,7 +19,7 @@ _TYPES = {
     "logical(c_bool)": ("b", 1),
     "logical": ("b", 4),
 }
-_RANKS = range(5)
+RANKS = range(5)
 _PIECE = 80  # characters of a literal on one line
 
 
@@ -38,8 +38,9 @@ end subroutine f2wse_open
 """
 
 
-def host_module() -> str:
-    specifics = list(itertools.product(_TYPES, _RANKS))
+def host_module(ranks: Iterable[int] = RANKS) -> str:
+    """Each rank adds a tenth of a second to the build."""
+    specifics = list(itertools.product(_TYPES, ranks))
     generics: list[str] = []
     procedures: list[str] = []
     for action in ("put", "get"):
@@ -53,11 +54,11 @@ def host_module() -> str:
 module f2wse_host
   use, intrinsic :: iso_c_binding
   use f2wse_link, f2wse_run => link_run, f2wse_decline => link_decline, f2wse_close => link_close, &
-      f2wse_meet => link_meet, f2wse_resume => link_resume, f2wse_step => link_step
+      f2wse_meet => link_meet, f2wse_resume => link_resume, f2wse_step => link_step, f2wse_locate => link_locate
   implicit none
   private
   public :: f2wse_open, f2wse_put, f2wse_get, f2wse_run, f2wse_decline, f2wse_close
-  public :: f2wse_meet, f2wse_resume, f2wse_step
+  public :: f2wse_meet, f2wse_resume, f2wse_step, f2wse_locate
 
   ! Spliced code sets this to enter an inlined procedure again, for a call-out or for its saved variables.
   integer, public :: f2wse_entry = 0

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from importlib.resources import files as resources
 from pathlib import Path
@@ -10,7 +10,7 @@ from pathlib import Path
 from f2wse.host import cache, makefile, manifest, run_log
 from f2wse.host.errors import file_error
 from f2wse.host.folder import LEDGER, Files, as_json, changed_files, digest_of, read_ledger, write_files
-from f2wse.host.fortran_module import host_module, open_procedure
+from f2wse.host.fortran_module import RANKS, host_module, open_procedure
 from f2wse.host.inputs import Inputs
 from f2wse.host.options import Options
 from f2wse.host.pipeline import Product, sizes_of
@@ -24,11 +24,11 @@ def stamp_of(product: Product, inputs: Inputs) -> str:
     return digest_of({**regions, "": f"{VERSION} {inputs.digest}".encode()})[:16]
 
 
-def runtime_files(folder: Path, stamp: str, shared: bytes) -> Files:
+def runtime_files(folder: Path, stamp: str, shared: bytes, ranks: Iterable[int] = RANKS) -> Files:
     """The Fortran that spliced sources need, in an order in which it compiles."""
     return {
         "f2wse_link.f90": resources("f2wse.runtime").joinpath("fortran/f2wse_link.f90").read_bytes(),
-        "f2wse_host.f90": host_module().encode(),
+        "f2wse_host.f90": host_module(ranks).encode(),
         "f2wse_open.f90": open_procedure(sys.executable, os.path.realpath(folder), stamp).encode(),
         "f2wse_shared.f90": shared,
     }
@@ -37,12 +37,16 @@ def runtime_files(folder: Path, stamp: str, shared: bytes) -> Files:
 def output_files(product: Product, inputs: Inputs, folder: Path, options: Options) -> Files:
     front, stamp = product.front, stamp_of(product, inputs)
     sizes = {compiled.region.name: sizes_of(compiled.region) for compiled in product.regions}
+    arrays = (
+        array for c in product.regions for arrays in (c.region.fields, c.region.tables) for array in arrays
+    )
+    ranks = sorted({0, *(len(array.bounds) for array in arrays)})
     return {
         **{f"{makefile.SOURCES}/{file.path.name}": file.text for file in front.files},
         **{f"{c.region.name}/{name}": data for c in product.regions for name, data in c.files.items()},
         **{
             f"{makefile.RUNTIME}/{name}": data
-            for name, data in runtime_files(folder, stamp, front.shared).items()
+            for name, data in runtime_files(folder, stamp, front.shared, ranks).items()
         },
         manifest.NAME: manifest.Manifest(stamp, options.settings, sizes).encode(),
         "Makefile": os.fsencode(makefile.makefile(front.files, front.has_main, inputs, options)),

@@ -16,6 +16,7 @@ VERSION = 2
 STOP = -3  # the reply that ends the program
 REPORTED = 70  # the exit status which tells the program that the cause has been printed
 
+_PEEK = -5  # the reply that asks for part of its memory
 _HEADER = struct.Struct("=15q")
 _TYPES = {ord("f"): Type.REAL, ord("i"): Type.INT, ord("b"): Type.BOOL}
 
@@ -33,6 +34,8 @@ class Action(IntEnum):
     MEET = 8
     RESUME = 9
     STEP = 10
+    LOCATE = 11
+    ADDRESS = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +58,7 @@ class Layout:
 class Request:
     action: Action
     text: str
-    layout: Layout | None  # for PUT and GET
+    layout: Layout | None  # for PUT, GET and ADDRESS
     value: Array | None  # for PUT, and for a GET into eight bytes
 
 
@@ -72,21 +75,31 @@ class Link:
         if version != VERSION:
             raise RunError("stale-program", "the program is from another version of f2wse; translate again")
         action, text = Action(code), self._read(length).decode(errors="replace")
-        if action not in (Action.PUT, Action.GET):
+        if action not in (Action.PUT, Action.GET, Action.ADDRESS):
             return Request(action, text, None, None)
         layout = Layout(_TYPES[kind], item_bytes, tuple(rest[:rank]), address, tuple(rest[4 : 4 + rank]))
-        if action is Action.GET and item_bytes != 8:
+        if action is Action.ADDRESS or (action is Action.GET and item_bytes != 8):
             return Request(action, text, layout, None)
-        data = self._read(item_bytes * math.prod(layout.shape))
-        return Request(
-            action, text, layout, np.frombuffer(data, layout.dtype).reshape(layout.shape, order="F")
+        return Request(action, text, layout, self._read_array(layout))
+
+    def peek(self, layout: Layout) -> Array:
+        """While the program waits in a hook for the reply."""
+        unused = 4 - len(layout.shape)
+        place = (0, layout.item_bytes, len(layout.shape), layout.address)
+        self.reply(
+            _PEEK, np.array([*place, *layout.shape, *[1] * unused, *layout.strides, *[0] * unused], np.int64)
         )
+        return self._read_array(layout)
 
     def reply(self, number: int, value: Array | None = None) -> None:
         self.replies.write(struct.pack("=q", number))
         if value is not None:
             self.replies.write(value.tobytes(order="F"))
         self.replies.flush()
+
+    def _read_array(self, layout: Layout) -> Array:
+        data = self._read(layout.item_bytes * math.prod(layout.shape))
+        return np.frombuffer(data, layout.dtype).reshape(layout.shape, order="F")
 
     def _read(self, count: int) -> bytes:
         data = self.requests.read(count)

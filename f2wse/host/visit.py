@@ -152,7 +152,7 @@ class Visit:
         if layout.shape != shape:
             raise self._refusal("shape", f"{name} has the shape {list(layout.shape)}, not {list(shape)}")
         if isinstance(item, Field) and _is_double(layout) and not self.devices.settings.single_precision:
-            raise self._refusal("double-precision", f"{name} is real(8); translate with --precision single")
+            raise self._refusal("precision", f"{name} is real(8); translate with --precision single")
 
     def _check_overlap(self) -> None:
         written = writes(self.region.body)

@@ -8,7 +8,7 @@ module f2wse_link
   implicit none
   private
   public :: link_open, link_put, link_get, link_run, link_decline, link_close
-  public :: link_meet, link_resume, link_step
+  public :: link_meet, link_resume, link_step, link_locate
 
   integer, parameter :: long = c_int64_t
 
@@ -16,7 +16,8 @@ module f2wse_link
   integer(long), parameter :: protocol = 2
   integer(long), parameter :: do_open = 1, do_put = 2, do_get = 3, do_run = 4, do_decline = 5
   integer(long), parameter :: do_close = 6, do_quit = 7, do_meet = 8, do_resume = 9, do_step = 10
-  integer(long), parameter :: following = -2, stop_now = -3, unhooked = -4  ! replies, under `f2wse check`
+  integer(long), parameter :: do_locate = 11, do_address = 12
+  integer(long), parameter :: following = -2, stop_now = -3, unhooked = -4, peek = -5  ! for `f2wse check`
   integer, parameter :: reported = 70  ! the launcher's exit status after it has printed the cause
 
   ! The same on Linux, macOS and the BSDs.
@@ -33,6 +34,7 @@ module f2wse_link
   logical :: ended = .false.
   logical :: wanted = .false.  ! whether the launcher has a use for the open region's data
   logical :: checking = .false.  ! whether it has a use for the hooks
+  logical :: locating = .false.  ! whether a put says only where the variable lies
 
   interface
     integer(c_int) function c_pipe(ends) bind(c, name='pipe')
@@ -103,6 +105,7 @@ contains
     character(*), intent(in) :: region, python, folder, stamp
     if (threaded()) return
     if (launcher == 0) call start(python, folder, stamp)
+    locating = .false.
     call request(do_open, region, layout())
     wanted = reply() /= 0
   end subroutine link_open
@@ -117,8 +120,8 @@ contains
     if (threaded()) return
     if (.not. wanted) return
     array = described(class, bytes, extents, corners)
-    call request(do_put, name, array)
-    call move(array, outward=.true.)
+    call request(merge(do_address, do_put, locating), name, array)
+    if (.not. locating) call move(array, outward=.true.)
   end subroutine link_put
 
   subroutine link_get(name, class, bytes, extents, corners)
@@ -158,41 +161,48 @@ contains
     checking = outer == following
   end subroutine link_close
 
-  ! The hooks of `f2wse check`, in the original loop. f2wse/host/check/lockstep.py explains them.
-  integer function link_meet(region, call_outs)
-    character(*), intent(in) :: region
-    integer, intent(in) :: call_outs(:)
-    character(:), allocatable :: text
-    integer :: n
-    link_meet = -1
-    if (.not. checking) return
-    text = region
-    do n = 1, size(call_outs)
-      text = text // ' ' // decimal(int(call_outs(n), c_int))
-    end do
-    link_meet = hook(do_meet, text)
+  ! The hooks of `f2wse check`, in the original loop. Each says whether the puts after it are wanted.
+  ! f2wse/host/check/lockstep.py explains them.
+  logical function link_meet(region, call_outs, located)
+    character(*), intent(in) :: region, call_outs, located
+    link_meet = hook(do_meet, region, call_outs, located)
   end function link_meet
 
-  integer function link_resume(region)
-    character(*), intent(in) :: region
-    link_resume = hook(do_resume, region)
+  logical function link_resume(region, located)
+    character(*), intent(in) :: region, located
+    link_resume = hook(do_resume, region, '', located)
   end function link_resume
 
-  integer function link_step(region)
+  logical function link_step(region)
     character(*), intent(in) :: region
-    link_step = hook(do_step, region)
+    link_step = hook(do_step, region, '', '')
   end function link_step
 
-  integer function hook(action, text)
+  logical function link_locate(region)
+    character(*), intent(in) :: region
+    link_locate = hook(do_locate, region, '', '')
+    locating = link_locate
+  end function link_locate
+
+  logical function hook(action, region, call_outs, located)
     integer(long), intent(in) :: action
-    character(*), intent(in) :: text
-    hook = -1
+    character(*), intent(in) :: region, call_outs, located
+    integer(long), target, volatile :: at(12)
+    integer(long) :: answer
+    hook = .false.
     if (.not. checking) return
     if (threaded()) return
-    call request(action, text, layout())
-    hook = int(reply())
-    wanted = wanted .or. hook >= 0
-    checking = hook /= unhooked
+    locating = .false.
+    call request(action, region // ':' // call_outs // ':' // located, layout())
+    do
+      answer = reply()
+      if (answer /= peek) exit
+      call receive(address_of(c_loc(at)), 8_long * size(at))
+      call move(layout(at(1), at(2), at(3), at(4), at(5:8), at(9:12)), outward=.true.)
+    end do
+    hook = answer >= 0
+    wanted = wanted .or. hook
+    checking = answer /= unhooked
   end function hook
 
   ! There is one link, so a region that several threads may reach runs as the original loop.

@@ -107,7 +107,7 @@ def test_doubles_need_single_precision_to_be_asked_for(app):
     manifest = app.folder / "launcher.json"
     manifest.write_text(manifest.read_text().replace('"single_precision": true', '"single_precision": false'))
     done = app.run("double")
-    assert numbers(done)[0] == -1 and "[double-precision]" in done.stderr
+    assert numbers(done)[0] == -1 and "[precision]" in done.stderr
 
 
 @DEVICES

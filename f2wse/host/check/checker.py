@@ -12,7 +12,7 @@ from f2wse.host.visit import Visit, Warn
 from f2wse.ir.nodes import Region
 from f2wse.passes.steps import limit_steps, time_loop
 
-_HOOKS = (Action.MEET, Action.RESUME, Action.STEP)
+_HOOKS = (Action.MEET, Action.RESUME, Action.STEP, Action.LOCATE)
 
 
 class Checker:
@@ -46,10 +46,14 @@ class Checker:
             assert request.layout is not None and request.value is not None
             visit.put(request.text, request.layout, request.value)
             return True
+        if request.action is Action.ADDRESS:
+            assert visit and request.layout
+            visit.located[request.text] = request.layout
+            return True
         if visit and request.action is not Action.PUT:
             visit.settle()
         if request.action in _HOOKS:
-            link.reply(self._hook(request.action, *request.text.split()))
+            link.reply(self._hook(request.action, link, *request.text.split(":")))
         return request.action in _HOOKS
 
     def closed(self, visit: Visit) -> int:
@@ -63,7 +67,7 @@ class Checker:
         findings = Findings(self.devices.name, self.request.tolerance, regions, self.stopped)
         replace_file(Path(self.request.result), findings.encode())
 
-    def _hook(self, action: Action, region: str, *numbers: str) -> int:
+    def _hook(self, action: Action, link: Link, region: str, numbers: str, located: str) -> int:
         visit = self.visit
         if self._is_over():
             return STOP
@@ -71,9 +75,19 @@ class Checker:
             return NOT_NOW
         if not visit.following:
             return UNHOOKED
-        if action is Action.MEET:
-            return visit.meet([int(number) for number in numbers])
-        return visit.resume() if action is Action.RESUME else visit.step()
+        if action is Action.LOCATE:
+            return NOT_NOW if visit.depth else 0
+        if action is Action.STEP:
+            return visit.step()
+        answer = (
+            visit.meet([int(number) for number in numbers.split()])
+            if action is Action.MEET
+            else visit.resume()
+        )
+        for name in located.split():
+            if visit.wants(name):
+                visit.put(name, visit.located[name], link.peek(visit.located[name]))
+        return answer
 
     def _most_steps(self, region: Region) -> int | None:
         if not self.request.steps or not time_loop(region):

@@ -2,6 +2,7 @@
 
 The original loop runs, so each call-out runs once. Before a call-out and at the end, the program *meets*
 the device, and what it then puts is compared. After the call-out it *resumes*, and puts what it wrote.
+A call-out in a procedure cannot name its callers' variables, so they *locate* those before the call.
 """
 
 import math
@@ -59,6 +60,8 @@ class CheckedVisit(Visit):
         self.cut = False
         self.largest = 0.0  # magnitude in any real array
         self.held: dict[str, Array] = {}  # what the host would hold if the device did the work
+        self.located: dict[str, Layout] = {}
+        self.call_outs = {s.number: s for s in statements(region.body) if isinstance(s, CallOut)}
         self.shown: list[tuple[str, Layout, Array]] = []
 
     def run(self) -> int:
@@ -80,10 +83,19 @@ class CheckedVisit(Visit):
         self.following, self.puts = True, Puts.IGNORED
         return FOLLOWING
 
+    def wants(self, name: str) -> bool:
+        """A statement that is inlined twice is two call-outs, and its hooks offer the names of both."""
+        if self.puts is Puts.IGNORED or not self.at:
+            return self.puts is not Puts.IGNORED
+        call_out = self.call_outs[self.at]
+        return name in (call_out.reads if self.puts is Puts.COMPARED else call_out.writes)
+
     def put(self, name: str, layout: Layout, value: Array) -> None:
+        if not self.wants(name):
+            return
         if self.puts is Puts.COMPARED:
             self.shown.append((name, layout, value))
-        elif self.puts is Puts.SENT:
+        else:
             super().put(name, layout, value)
             self.held[name] = value
             if self.witnesses:
@@ -144,8 +156,7 @@ class CheckedVisit(Visit):
     def _place(self, number: int | None) -> str:
         if not number:
             return "the end" if number == 0 else "a fault"
-        call_outs = (s for s in statements(self.region.body) if isinstance(s, CallOut) and s.number == number)
-        source = next(call_outs).source
+        source = self.call_outs[number].source
         return (
             f"line {source.line}"
             if source.file == self.region.source.file
