@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Literal
 
+from f2wse.fortran.dialect import Dialect
 from f2wse.host.options import Options, Settings, Translation
 
 __all__ = ["Translation", "translate"]
@@ -18,6 +19,9 @@ def translate(
     *,
     include_dirs: Iterable[StrPath] = (),
     defines: Iterable[str] = (),
+    form: Literal["fixed", "free"] | None = None,
+    fixed_line_length: int = 72,
+    cpp: bool = False,
     arch: Literal["wse3", "wse2"] = "wse3",
     fabric: tuple[int, int] | None = None,
     precision: Literal["single"] | None = None,
@@ -48,5 +52,6 @@ def translate(
         tuple(defines),
         {name.lower(): value for name, value in (sizes or {}).items()},
         strict,
+        Dialect(form, fixed_line_length, bool(cpp)),
     )
     return translate_files(paths, Path(output), options)

@@ -55,7 +55,15 @@ def produce(inputs: Inputs, options: Options, memory: Memory) -> Product:
     """Raises InputError."""
     settings = options.settings
     compiler = _Compiler(settings)
-    choices = FrontOptions(options.include_dirs, options.defines, settings.single_precision, options.sizes)
+    choices = FrontOptions(
+        options.include_dirs,
+        options.defines,
+        settings.single_precision,
+        options.sizes,
+        options.dialect,
+        options.checked,
+        options.nominal,
+    )
     with deep_recursion(), remembering(memory):
         front = offload(inputs.sources, choices, compiler.vet)
         regions = tuple(Compiled(o.region, o.statements, *compiler.compiled(o.region)) for o in front.regions)
