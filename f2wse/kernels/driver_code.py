@@ -28,6 +28,8 @@ _OWN_NAMES = (
     "j",
     "extents",
 )
+# Variables start as NaN, and a comparison with one would give a result that means nothing.
+_INVALID = "it computes with NaN, or with a variable that it has not set"
 
 
 def _reading(variable: str, rank: int, unit: str, extents: str, inquiry: str = "allocated") -> list[str]:
@@ -51,7 +53,7 @@ def setter(name: str, variable: Storage) -> str:
 
 def driver(signature: Signature, original: str, ported: str, setters: Mapping[str, Storage]) -> str:
     """`original` and `ported` are USE statements, which give the kernel and its replacement those names."""
-    names = Names([*_OWN_NAMES, *signature.leading])
+    names = Names([*_OWN_NAMES, "invalid", *signature.leading])
     dummies = signature.dummies(names)
     variables = [(name, "integer", rank) for name, rank in signature.leading.items()]
     variables += ((names.given[a], str(a.type), signature.rank(a)) for a in signature.passed)
@@ -67,14 +69,19 @@ def driver(signature: Signature, original: str, ported: str, setters: Mapping[st
         *(line for v, _, rank in variables for line in _reading(v, rank, "unit", "extents")),
     ]
     run += [*(f"call {name}(unit)" for name in setters), "close(unit)", "if (mode == 'original') then"]
-    run += [*indented(signature.original_loop("original", names)), "else"]
+    run += indented(
+        ["call ieee_set_flag(ieee_invalid, .false.)", *signature.original_loop("original", names)]
+    )
+    run += ["  call ieee_get_flag(ieee_invalid, invalid)", f"  if (invalid) error stop '{_INVALID}'", "else"]
     run += [f"  call ported({', '.join(dummies)})", "end if", *opening("run + 1")]
     run += [f"write(unit) {names.given[field]}" for field in fields_of(signature)]
     run += ["write(unit) f2wse_fallbacks", "close(unit)"]
-    lines = [original, ported, "use f2wse_mesh, only: f2wse_fallbacks"]
+    lines = ["use ieee_exceptions, only: ieee_get_flag, ieee_invalid, ieee_set_flag"]
+    lines += [original, ported, "use f2wse_mesh, only: f2wse_fallbacks"]
     lines += (f"use {variable.path[0].scope.name}, only: {name}" for name, variable in setters.items())
     lines += [
         "implicit none",
+        "logical :: invalid",
         "character(200) :: mode, path",
         "integer :: run, unit, cell, df, i, j, extents(7)",
     ]

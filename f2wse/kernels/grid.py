@@ -67,6 +67,8 @@ class Grid:
     def variable(self, storage: Storage) -> Storage:
         """Of a variable that outlives the call. Raises Declined."""
         root = storage.path[0]
+        if root.has("parameter") and root.scope.kind != "module":
+            raise Declined("unsupported", f"the value of {storage.name} is not known")
         reachable = root.scope.kind == "module" or root.has("dummy")
         if not reachable or storage.selection or any(s.shape for s in storage.path[:-1]):
             raise Declined("unsupported", f"the PSy layer cannot reach {storage.name}")

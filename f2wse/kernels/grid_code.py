@@ -15,7 +15,9 @@ from f2wse.kernels.grid import EAST, NORTH, ONE, Grid, Nest, halo_of
 from f2wse.kernels.spelling import Names, comment, indented
 
 GAVE_UP = "gave_up"
+RAN = "ran"  # the last dummy, which the host copy clears if the device does not run the loops
 POSITION = re.compile(r"! (.*):(\d+)$")  # the comment that leads back to the kernel's own line
+_DIRECTIVE = "!$f2wse offload"
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +53,7 @@ def grid_routine(name: str, grid: Grid) -> GridRoutine:
     used = dict.fromkeys([*(access.storage for access in plain.loads(*exprs)), *accesses])
     dummies = sorted((s for s in used if s.role == "host" or s is grid.give_up), key=lambda s: s in bounds)
     constants = [storage for storage in used if storage.elements]
-    names = Names([name, "i", "j", GAVE_UP])
+    names = Names([name, "i", "j", GAVE_UP, RAN])
     names.given |= {EAST: "i", NORTH: "j", grid.give_up: GAVE_UP}
     for storage in [*(s for s in grid.sizes.values() if s in used), *dummies, *constants]:
         names.of(storage, storage.name)
@@ -63,12 +65,30 @@ def grid_routine(name: str, grid: Grid) -> GridRoutine:
         lines.append(
             f"{_type(type)}, intent({intent}) :: {_declarator(storage, bounds.get(storage, ()), names)}"
         )
+    lines.append(f"logical, intent(inout) :: {RAN}")
     lines += (_constant(storage, names) for storage in constants)
     nests = [line for nest in grid.nests for line in _nest(nest, grid, flat, names)]
-    lines += ["integer :: i, j", "", "!$f2wse offload", "block", *indented(nests), "end block"]
+    lines += ["integer :: i, j", "", _DIRECTIVE, "block", *indented(nests), "end block"]
     spelt = {storage: names.given[storage] for storage in dummies}
-    whole = [f"subroutine {name}({', '.join(spelt.values())})", *indented(lines), f"end subroutine {name}"]
+    whole = [
+        f"subroutine {name}({', '.join(spelt.values())}, {RAN})",
+        *indented(lines),
+        f"end subroutine {name}",
+    ]
     return GridRoutine(name, grid, spelt, halos, frozenset(flat), frozenset(written), tuple(whole))
+
+
+def without_host_loops(spliced: str, rewritten: str) -> str:
+    """Where the device declines, the original kernel must run, and not these loops.
+
+    It may decline because a subscript leaves its column, which only the original does to the right effect.
+    """
+    loops = (
+        rewritten[rewritten.index(_DIRECTIVE) : rewritten.rindex("end block")].partition("\n")[2]
+        + "end block"
+    )
+    before, after = spliced.split(loops)
+    return f"{before}        {RAN} = .false.{after}"
 
 
 def fingerprint(body: Block, grid: Grid) -> str:

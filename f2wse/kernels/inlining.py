@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from f2wse.analysis import plain
 from f2wse.analysis.context import Context, Decisions
 from f2wse.analysis.expand import Expander
+from f2wse.analysis.facts import Facts
 from f2wse.analysis.linear import plus
 from f2wse.analysis.plain import Block, Branch, Declined, Index, Loop, Origin, Storage, Store, load
 from f2wse.fortran import tree
@@ -39,10 +40,11 @@ def inline(context: Context, procedure: Scope, arguments: Sequence[Argument]) ->
             break
         except plain.Unroll as wish:
             decisions.unrolled |= wish.keys
-    lowering = _Lowering()
-    facts = expander.facts.needed.values()
-    checks = (Branch(f.origin, negation(f.condition), (lowering.giving_up(f.origin),), ()) for f in facts)
-    return Inlined((*checks, *lowering.block(body)), actuals, lowering.give_up, origin, expander.obstacles)
+    checks = [
+        _unless(fact.condition, fact.origin, expander.give_up) for fact in expander.facts.needed.values()
+    ]
+    body = _Lowering(expander.give_up).block((*checks, *body))
+    return Inlined(body, actuals, expander.give_up, origin, expander.obstacles)
 
 
 class _Expander(Expander):
@@ -51,6 +53,8 @@ class _Expander(Expander):
     def __init__(self, context: Context, decisions: Decisions, call: tree.Call) -> None:
         super().__init__(context, decisions, (call,))
         self.obstacles: dict[Origin, Declined] = {}
+        self.give_up = Storage("give_up", LOGICAL)
+        self.facts = _FactsInPlace(self)
 
     def _refuse_host_work(self, statement: tree.Statement) -> None:
         if _logs(statement):
@@ -60,6 +64,23 @@ class _Expander(Expander):
     def _call_out(self, statement: tree.Statement, reason: Declined) -> None:
         self.obstacles[self.origin] = reason
         self.emit(plain.Host(self.origin, (statement,), self.context.effects.of(statement), ()))
+
+
+class _FactsInPlace(Facts):
+    """What a statement relies on is tested where it stands, so that a branch not taken asks for nothing."""
+
+    def __init__(self, expander: _Expander) -> None:
+        super().__init__(expander.facts.guesses, expander.facts.grown)
+        self.expander = expander
+
+    def require(self, condition: tree.Expr, reason: str, origin: Origin, code: str = "shape") -> None:
+        if condition == FALSE:
+            raise Declined(code, reason, origin)
+        self.expander.emit(_unless(condition, origin, self.expander.give_up))
+
+
+def _unless(condition: tree.Expr, origin: Origin, give_up: Storage) -> Branch:
+    return Branch(origin, negation(condition), (Store(origin, load(give_up), TRUE),), ())
 
 
 def _logs(statement: tree.Statement) -> bool:
@@ -72,12 +93,9 @@ def _logs(statement: tree.Statement) -> bool:
 
 
 class _Lowering:
-    def __init__(self) -> None:
-        self.give_up = Storage("give_up", LOGICAL)
+    def __init__(self, give_up: Storage) -> None:
+        self.give_up = give_up
         self.left: dict[Index, Storage] = {}  # for a loop with an EXIT, whether that has been taken
-
-    def giving_up(self, origin: Origin) -> Store:
-        return Store(origin, load(self.give_up), TRUE)
 
     def block(self, statements: Block) -> Block:
         result: list[plain.Statement] = []
@@ -108,7 +126,7 @@ class _Lowering:
             case plain.Leave(loop=loop):
                 return (Store(origin, load(self._flag(loop)), TRUE),)
             case plain.Host(statements=(first, *_)) if _logs(first):
-                return (self.giving_up(origin),)
+                return (_unless(FALSE, origin, self.give_up),)
         return (statement,)
 
     def _loop(self, loop: Loop) -> Block:

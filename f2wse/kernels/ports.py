@@ -16,12 +16,13 @@ from f2wse.host import makefile
 from f2wse.host.inputs import read_inputs
 from f2wse.host.options import Options
 from f2wse.host.pipeline import produce, sizes_of
-from f2wse.ir.nodes import Source
+from f2wse.ir.nodes import CallOut, Source
 from f2wse.ir.refusal import Refusal
+from f2wse.ir.walk import statements
 from f2wse.kernels.arguments import arguments_of, bind
 from f2wse.kernels.excerpts import METADATA_ONLY, Gathering, Shelf, write_excerpts
 from f2wse.kernels.extents import nominal_sizes
-from f2wse.kernels.grid_code import POSITION, GridRoutine, grid_routine
+from f2wse.kernels.grid_code import POSITION, GridRoutine, grid_routine, without_host_loops
 from f2wse.kernels.inlining import inline
 from f2wse.kernels.metadata import Metadata
 from f2wse.kernels.modules import Module
@@ -182,20 +183,16 @@ class Porter:
         with chdir(self.scratch):
             product = produce(read_inputs([path], options), options, Memory({}))
         rows = text.split("\n")
-        done = {source.line for compiled in product.regions for source in compiled.statements}
-        hosted = [n for n in range(len(rows)) if n + 1 not in done and _stores_field(rows, n, routine)]
-        if product.front.declined or hosted:
-            left = Diagnostic(
-                "", hosted[0] + 1 if hosted else 0, "note", "it stays on the host", "unsupported"
-            )
-            raise self._refusal(next(iter(product.front.declined), left), rows)
-        self.files |= {
-            str(path): text.encode(),
-            f"{makefile.SOURCES}/{path.name}": product.front.files[0].text,
-        }
-        for compiled in product.regions:
-            self.files |= {f"{compiled.region.name}/{file}": data for file, data in compiled.files.items()}
-            self.regions[compiled.region.name] = sizes_of(compiled.region)
+        if product.front.declined or len(product.regions) != 1:
+            split = Diagnostic("", 0, "note", "its loops do not make one region", "unsupported")
+            raise self._refusal(next(iter(product.front.declined), split), rows)
+        (compiled,) = product.regions
+        if any(isinstance(statement, CallOut) for statement in statements(compiled.region.body)):
+            raise Refusal("unsupported", "the host would have to run a part of it", self.metadata.source)
+        spliced = without_host_loops(product.front.files[0].text.decode(), text)
+        self.files |= {str(path): text.encode(), f"{makefile.SOURCES}/{path.name}": spliced.encode()}
+        self.files |= {f"{compiled.region.name}/{file}": data for file, data in compiled.files.items()}
+        self.regions[compiled.region.name] = sizes_of(compiled.region)
 
     def _refusal(self, diagnostic: Diagnostic, rows: list[str]) -> Refusal:
         """The translator's reason, with the kernel's own lines in place of the rewritten ones."""
@@ -253,9 +250,3 @@ def _accessor(symbol: Symbol) -> str:
     name = accessor_name(symbol)
     lines = [f"{symbol.type} function {name}()", f"  {name} = {symbol.name}", f"end function {name}"]
     return source_text(indented(lines))
-
-
-def _stores_field(rows: list[str], number: int, routine: GridRoutine) -> bool:
-    names = (routine.dummies[storage] for storage in routine.written if storage in routine.dummies)
-    begins = not rows[number - 1].endswith("&")
-    return begins and rows[number].lstrip().startswith(tuple(f"{name}(" for name in names))

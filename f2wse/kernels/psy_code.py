@@ -7,7 +7,7 @@ from f2wse.analysis.plain import Load, Storage
 from f2wse.fortran.tree import INTEGER, Symbol
 from f2wse.kernels.arguments import Argument, Role
 from f2wse.kernels.grid import Columns, length_name, short_name
-from f2wse.kernels.grid_code import GridRoutine
+from f2wse.kernels.grid_code import GAVE_UP, RAN, GridRoutine
 from f2wse.kernels.spaces import Layout, branches, layout_of
 from f2wse.kernels.spelling import Names, indented
 
@@ -15,20 +15,7 @@ DOFS_IN_A_COLUMN = 64  # for a kernel on dofs, whose columns are ours to choose
 BOX = ("xstart", "xstop", "ystart", "ystop")
 
 _PER_CELL = (Role.MAP, Role.STENCIL_MAP, Role.STENCIL_SIZE)
-_OWN_NAMES = (
-    "layout",
-    "warned",
-    "cell",
-    "df",
-    "i",
-    "j",
-    "at",
-    "dof",
-    "branch",
-    "device",
-    "gave_up",
-    "column",
-)
+_OWN_NAMES = ("layout", "warned", "cell", "df", "i", "j", "at", "dof", "device", "column")
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,7 +80,16 @@ def is_hidden(symbol: Symbol) -> bool:
 def replacement(name: str, kernel: str, signature: Signature, routine: GridRoutine | None) -> list[str]:
     """Without a `routine` it only holds the original loop."""
     sizes = routine.grid.sizes if routine else ()
-    own = [name, kernel, *_OWN_NAMES, *signature.leading, *sizes, *([routine.name] if routine else [])]
+    own = [
+        name,
+        kernel,
+        *_OWN_NAMES,
+        GAVE_UP,
+        RAN,
+        *signature.leading,
+        *sizes,
+        *([routine.name] if routine else []),
+    ]
     names = Names(own)
     dummies = signature.dummies(names)
     declarations = [
@@ -147,7 +143,9 @@ class _Attempt:
             self.actuals[self.grid.give_up] = "gave_up"
             self.declarations.append("integer, allocatable :: gave_up(:, :)")
             lines.append("allocate(gave_up(layout%nx, layout%ny), source=0)")
-        lines.append(f"call {self.routine.name}({', '.join(self.actuals[s] for s in self.routine.dummies)})")
+        self.declarations.append(f"logical :: {RAN}")
+        actuals = ", ".join([*(self.actuals[storage] for storage in self.routine.dummies), RAN])
+        lines += [f"{RAN} = .true.", f"call {self.routine.name}({actuals})", f"if (.not. {RAN}) exit device"]
         if may_give_up:
             lines.append(
                 _require("all(gave_up == 0)", "the kernel logs a message, or reads outside its stencil")

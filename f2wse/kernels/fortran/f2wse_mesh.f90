@@ -9,7 +9,7 @@ module f2wse_mesh
   public :: f2wse_layout, f2wse_require, f2wse_deal_cells, f2wse_walk_cells, f2wse_place_dofs
   public :: f2wse_place_stencil, f2wse_measure, f2wse_addresses, f2wse_fall_back
 
-  ! How often a ported routine has run the original loop because of the mesh or the data.
+  ! How often a ported routine has run the original loop.
   integer, public, protected :: f2wse_fallbacks = 0
 
   integer, parameter :: west = 1, south = 2, east = 3, north = 4
@@ -221,6 +221,7 @@ contains
     character(*), intent(in) :: kernel
     logical, intent(inout) :: warned
     f2wse_fallbacks = f2wse_fallbacks + 1
+    if (layout%problem == '') return  ! the launcher has given its own reason
     if (.not. warned) write(error_unit, '(5a)') 'f2wse: warning: ', kernel, ' runs on the host: ', &
       trim(layout%problem), ' [mesh]'
     warned = .true.
