@@ -113,7 +113,7 @@ class Axes:
             for node, subscript in dimensions(access):
                 for index in plain.indices(subscript) & _ranges(placed.statement).keys():
                     if not self._join((placed.statement, index), node):
-                        reason = f"{plain.show(access)} is transposed against the other uses of {access.storage.name}"
+                        reason = f"{plain.show(access)} is transposed against the array's other uses"
                         self.problems.append(placed.declined("axes", reason))
 
     def _follow_sweeps(self) -> None:

@@ -85,7 +85,7 @@ class Inliner(Evaluator):
         for name, arg in zip(call.procedure.dummies, call.args, strict=True):
             dummy = call.procedure.names.get(name)
             try:
-                actuals.append(arg and self._actual(arg, dummy if isinstance(dummy, Symbol) else None))
+                actuals.append(self._actual(arg, dummy if isinstance(dummy, Symbol) else None) if arg else None)
             except Declined as problem:
                 # It matters only if the device needs that dummy, or if evaluating it does something.
                 if problem.loops or (
@@ -103,9 +103,8 @@ class Inliner(Evaluator):
             return self.value(arg)
         if any(
             arg.root in frame.bindings and frame.bindings[arg.root] is None for frame in self.frame.chain()
-        ):
-            if dummy and dummy.has("optional"):
-                return None
+        ) and dummy and dummy.has("optional"):
+            return None
         if dummy and dummy.has("pointer") and arg.last.has("pointer"):
             return self.pointer(arg)
         return self.held(self.view(arg), arg.last.name)

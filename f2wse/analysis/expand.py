@@ -21,7 +21,7 @@ from f2wse.fortran.tree import INTEGER, LOGICAL, Designator, Expr, Scope, Triple
 
 @dataclass(slots=True)
 class _Landing:
-    """Where a jump goes. A loop is left directly; for all else a flag makes the statements on the way skip."""
+    """Where a jump goes. A loop is left directly; otherwise a flag makes the statements on the way skip."""
 
     escape: Escape
     frame: plain.Frame
@@ -132,7 +132,7 @@ class Expander(Inliner):
                     raise problem
                 self.decisions.hosted[key] = problem
             if key in self.decisions.hosted:
-                for each in moves or [statement]:
+                for each in (statement, *moves[1:]):
                     self._call_out(each, self.decisions.hosted[key])
 
     def _attempt(self, statement: tree.Statement, moves: Sequence[tree.Call]) -> Declined | None:
@@ -387,7 +387,8 @@ class Expander(Inliner):
             def element() -> plain.Load:
                 return load(saved, *(self.integer(tree.whole(counter.symbol)) for counter in counters))
 
-            self._forall_loops(statement, counters, lambda _, test=test: self.store(element(), test()))
+            evaluated = test
+            self._forall_loops(statement, counters, lambda _: self.store(element(), evaluated()))
             test = element
         for inner in statement.body:
             with self._at(inner):

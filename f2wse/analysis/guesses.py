@@ -238,4 +238,4 @@ def _count(low: Guess | None, high: Guess | None) -> Guess | None:
         return None
     value = apply("add", apply("sub", high.value, low.value), integer(1))
     count = literal(max(constant(value) or 0, 0), tree.INTEGER)
-    return count and Guess(count, low.known and high.known)
+    return Guess(count, low.known and high.known) if count else None

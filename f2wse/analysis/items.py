@@ -43,6 +43,7 @@ class Item:
     # How the value is folded into the target: "add", "max", "min", or "set" for one that never differs.
     operator: str | None = None
     defines: bool = False  # the target is a temporary that nobody reads where a guard fails
+    matters: tuple[Expr, ...] = ()  # guards that it does without, since its value is unused where they fail
 
     def reads(self) -> list[Load]:
         """Without the target of a fold."""
@@ -127,7 +128,7 @@ def _cut(guard: Expr, ranges: dict[Index, Interval]) -> tuple[Index, Interval] |
 
 def congruences(item: Item) -> Iterator[tuple[Linear, int]]:
     """Amounts that the guards make multiples of a number, such as `i + j` on the red points."""
-    for guard in item.guards:
+    for guard in item.guards + item.matters:
         if (
             isinstance(guard, Operation)
             and guard.name in ("eq", "ne")

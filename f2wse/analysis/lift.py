@@ -1,4 +1,4 @@
-"""Statements to a region. Each attempt that meets an obstacle decides something, and the next starts afresh."""
+"""Statements to a region. An attempt that meets an obstacle decides something, and the next starts afresh."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -118,7 +118,7 @@ class _Attempt:
     def _is_needed_after(self, storage: Storage) -> bool:
         if storage not in self._needed:
             is_reachable = is_target(storage.path) and not storage.is_tag
-            self._needed[storage] = storage.role == "host" and (
+            self._needed[storage] = (storage.role == "host" and not storage.members) and (
                 is_reachable
                 or self.context.graph.is_used_after(self.statements, storage.path, storage.is_tag)
             )

@@ -56,8 +56,8 @@ class Pauses:
                 raise _reshaped(host, storage)
         for storage in (*reads, *writes):
             interface.share(storage)
-        names = (tuple(map(interface.name, storages)) for storages in (reads, writes))
-        return Pause(self.hosts.index(host) + 1, host, *names, tuple(self.kept(host)), ())
+        fetched, sent = (tuple(map(interface.name, storages)) for storages in (reads, writes))
+        return Pause(self.hosts.index(host) + 1, host, fetched, sent, tuple(self.kept(host)), ())
 
 
 def lent_sizes(host: Host, interface: Interface) -> tuple[Storage, ...]:

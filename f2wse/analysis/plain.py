@@ -76,6 +76,10 @@ class Declined(Exception):
         self.loops: tuple[Index, ...] = ()  # those that it may help to unroll
         self.stands_for: Path = ()  # as the binding of a dummy: the variable that was passed
 
+    @property
+    def source(self) -> Source | None:
+        return self.origin.source if self.origin else None
+
 
 class Unroll(Exception):
     """The attempt must start again with these loops unrolled."""

@@ -1,4 +1,4 @@
-"""Pointers that the region moves. Those that trade targets become one group, and each tag a position in it."""
+"""Pointers that the region moves. Those that trade targets become a group, and each tag a position in it."""
 
 from dataclasses import dataclass, replace
 

@@ -81,7 +81,8 @@ class Points:
     def _with_subscripts(self, access: Load) -> Load:
         """An array that starts afresh in each pass of a loop gets a dimension for that loop."""
         storage, subscripts = access.storage, [linear(self._value(item)).expr for item in access.subscripts]
-        levels = [level for level in self.levels if level.on_grid and level.index in storage.loops]
+        fresh = set(storage.loops).difference(*(self.shapes.counters[storage, d] for d in self.shapes.looped(storage)))
+        levels = [level for level in self.levels if level.on_grid and level.index in fresh]
         if not levels:
             return load(storage, *subscripts)
         if storage.members or storage not in self.shapes.fields:
@@ -196,7 +197,7 @@ class Points:
         guards = () if self._is_safe(value) else self.guards
         levels = self._levels_for(value, *guards)
         temporary = self._temporary(name, value.type, levels)
-        self.items.append(Item(self.origin, levels, guards, temporary, value, defines=True))
+        self.items.append(Item(self.origin, levels, guards, temporary, value, defines=True, matters=self.guards))
         return temporary
 
     def _emit(self, levels: tuple[Level, ...], target: Load, value: Expr) -> None:
@@ -213,7 +214,7 @@ class Points:
         return load(storage, *(level.index for level in own))
 
     def _is_safe(self, value: Expr) -> bool:
-        """Whether it probably stays within bounds at the points that the guards exclude. The backend checks."""
+        """Whether it probably stays within bounds where the guards fail. The backend checks."""
         if any(map(_may_trap, plain.nodes(value))):
             return False
         for access in plain.accesses(value):

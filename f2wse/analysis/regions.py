@@ -51,6 +51,7 @@ class _Search:
         self.time_loops: set[Statement] = set()  # those that became regions
         self.failures: dict[Statement, Diagnostic] = {}
         self._seen: set[tuple[Scope, _Place]] = set()
+        self._told: set[tuple[str, Source]] = set()
         self._ahead: set[Statement] = set()  # time loops that the search has yet to pass
 
     def run(self) -> None:
@@ -112,8 +113,8 @@ class _Search:
         if not candidate.reads_neighbour and not forced:
             arrays = {item.name for item in lifted.region.fields}
             busy = [pause.host for pause in lifted.pauses if arrays & set(pause.writes)]
-            if busy and (problem := callouts.gravest(busy)).code not in callouts.EXPECTED:
-                self._decline((loop,), problem)
+            if busy and (cause := callouts.gravest(busy)).code not in callouts.EXPECTED:
+                self._decline((loop,), cause)
                 return
             if busy or not candidate.computes:
                 self._skip(loop, "it has no work on a grid for the device", "no-stencil")
@@ -206,7 +207,7 @@ class _Search:
         for pause in lifted.pauses:
             for statement, problem in zip(pause.host.statements, pause.host.reasons, strict=True):
                 line, is_expected = statement.line, problem.code in callouts.EXPECTED
-                cause = _cause(line, problem.reason, problem.origin and problem.origin.source)
+                cause = _cause(line, problem.reason, problem.source)
                 text = f"the device pauses while the host runs this: {cause}"
                 if is_expected:
                     self.found.notes.append(Diagnostic(line.file, line.first, "note", text, "call-out"))
@@ -218,7 +219,7 @@ class _Search:
         return True
 
     def _decline(self, run: Block, problem: Declined) -> None:
-        self._report(run, problem.code, problem.reason, problem.origin and problem.origin.source)
+        self._report(run, problem.code, problem.reason, problem.source)
 
     def _report(self, run: Block, code: str, reason: str, where: Source | None) -> None:
         line = run[0].line
@@ -226,7 +227,9 @@ class _Search:
         what = "loop" if isinstance(run[0], tree.Do | tree.While | tree.Concurrent) else "statement"
         text = f"this {what} stays on the host: {_cause(line, reason, where)}"
         self.failures[run[0]] = Diagnostic(line.file, line.first, level, text, code)
-        self.found.declined.append(self.failures[run[0]])
+        if (code, where or source_of(line)) not in self._told:  # the loop around it has given that reason
+            self._told.add((code, where or source_of(line)))
+            self.found.declined.append(self.failures[run[0]])
         if code in FINAL or (
             is_nest(run[0])
             and not may_be_time_loop(run[0], self.context.effects)
@@ -261,7 +264,7 @@ class _Search:
                         self.failures.get(s) for s in (statement, *self.context.graph.enclosing(statement))
                     )
                     failure = next(filter(None, around), None)
-                    text = f"offloading is required here, but {failure.text if failure else 'the loop stays on the host'}"
+                    text = "offloading is required, but " + (failure.text if failure else "this stays on the host")
                 else:
                     continue
                 raise InputError(Diagnostic(str(file.path), directive.line, "error", text, "directive"))

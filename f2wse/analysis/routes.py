@@ -1,4 +1,4 @@
-"""How the code at a region's site can get at a variable that only an inlined procedure may be able to name."""
+"""How the code at a region's site gets at a variable that perhaps only an inlined procedure can name."""
 
 from dataclasses import dataclass
 from typing import Literal as OneOf
@@ -111,7 +111,7 @@ class Routes:
             return False
         scopes = {scope for outer in frame.chain() for scope in outer.scopes}
         reads = callouts.visiting(self.context, self.storages, frame).reads
-        counts = (path for path in reads if path[-1].type.base != "real")
+        counts = (path for path in reads if path[-1].type.base != "real" and not path[0].has("dummy"))
         return all(self.storages.is_fixed(path) and path[0].scope not in scopes for path in counts)
 
 

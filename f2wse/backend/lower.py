@@ -18,6 +18,7 @@ from f2wse.ir.nodes import (
     Element,
     Expr,
     If,
+    LibraryCall,
     Loop,
     Range,
     Read,
@@ -103,6 +104,7 @@ class _Lowering:
                 inner = tuple(self.nested(statement, body, counters) for body in blocks(statement))
                 steps.append(Nested(statement, inner))
             case _:
+                assert not isinstance(statement, LibraryCall), "those have a backend of their own"
                 steps.append(statement)
 
     def nested(self, statement: Statement, body: Block, counters: Mapping[str, Span]) -> Steps:

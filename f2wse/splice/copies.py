@@ -14,7 +14,8 @@ _LABEL = {
     "do while": r"do\s*(\d+)",
     **dict.fromkeys(("go to", "if"), r"go\s*to\s*(\d+)$"),
 }
-_NAMED = rf"(?:end\s*(?:do|if|select|block|associate|where|forall|critical)|exit|cycle|then|else\s*where|else|default|\))\s*({NAME})$"
+_END = r"end\s*(?:do|if|select|block|associate|where|forall|critical)"
+_NAMED = rf"(?:{_END}|exit|cycle|then|else\s*where|else|default|\))\s*({NAME})$"
 
 
 def copied(

@@ -1,4 +1,4 @@
-"""What the regions of one program add to it together: edits, the shared modules, and entries to procedures."""
+"""What all regions add to the program: edits, the shared modules, and entries to procedures."""
 
 from collections.abc import Iterator
 from itertools import count
