@@ -17,7 +17,6 @@ from f2wse.analysis.plain import (
     Load,
     Origin,
     Storage,
-    accesses,
     is_fixed,
     load,
     loads,
@@ -91,11 +90,10 @@ class Builder:
 
     def learn(self, storage: Storage, value: Expr) -> None:
         self.known.pop(storage, None)
-        varies = any(access.subscripts for access in accesses(value))
-        if is_fixed(value) or (self.is_steady(value) and storage.type.base != "real" and not varies):
-            if sum(1 for _ in nodes(value)) <= LARGEST_KNOWN:
-                self.known[storage] = value
-                self.names.setdefault(value, storage.name)
+        lasts = is_fixed(value) or (self.is_steady(value) and storage.type.base != "real")
+        if lasts and sum(1 for _ in nodes(value)) <= LARGEST_KNOWN:
+            self.known[storage] = value
+            self.names.setdefault(value, storage.name)
 
     def is_steady(self, value: Expr) -> bool:
         """Whether it keeps its value to the end of the current iteration of the loops around it."""

@@ -110,9 +110,10 @@ def refuse_idle(statement: tree.Statement, block: Sequence[plain.Statement]) -> 
     if isinstance(statement, tree.Call) and not any(isinstance(s, Host | plain.Loop) for s in block):
         return  # the device decides whether there is anything to do
     loops = (s for s in plain.walk(block) if isinstance(s, plain.Loop))
-    if all(any(isinstance(s, Host) for s in plain.walk(loop.body)) for loop in loops):
-        if not any(isinstance(s, plain.Exchange) or _moves_pointer(s) for s in plain.walk(block)):
-            raise gravest(hosts)
+    if (all(any(isinstance(s, Host) for s in plain.walk(loop.body)) for loop in loops)) and (
+        not any(isinstance(s, plain.Exchange) or _moves_pointer(s) for s in plain.walk(block))
+    ):
+        raise gravest(hosts)
 
 
 def gravest(hosts: Sequence[Host]) -> Declined:

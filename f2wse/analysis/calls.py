@@ -85,7 +85,9 @@ class Inliner(Evaluator):
         for name, arg in zip(call.procedure.dummies, call.args, strict=True):
             dummy = call.procedure.names.get(name)
             try:
-                actuals.append(self._actual(arg, dummy if isinstance(dummy, Symbol) else None) if arg else None)
+                actuals.append(
+                    self._actual(arg, dummy if isinstance(dummy, Symbol) else None) if arg else None
+                )
             except Declined as problem:
                 # It matters only if the device needs that dummy, or if evaluating it does something.
                 if problem.loops or (
@@ -101,9 +103,14 @@ class Inliner(Evaluator):
     def _actual(self, arg: Expr, dummy: Symbol | None) -> Actual:
         if not isinstance(arg, Designator):
             return self.value(arg)
-        if any(
-            arg.root in frame.bindings and frame.bindings[arg.root] is None for frame in self.frame.chain()
-        ) and dummy and dummy.has("optional"):
+        if (
+            any(
+                arg.root in frame.bindings and frame.bindings[arg.root] is None
+                for frame in self.frame.chain()
+            )
+            and dummy
+            and dummy.has("optional")
+        ):
             return None
         if dummy and dummy.has("pointer") and arg.last.has("pointer"):
             return self.pointer(arg)

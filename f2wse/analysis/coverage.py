@@ -136,9 +136,10 @@ def _comes_first(write: _Access, read: _Access, facts: Facts) -> bool:
     for loop in write.around[len(shared) :]:
         if not isinstance(loop, Loop):
             return False
-        if loop.index not in plain.indices(write.access):
-            if not facts.assume(linear(trips(loop.first, loop.last, loop.step)) - 1, write.origin):
-                return False
+        if loop.index not in plain.indices(write.access) and not facts.assume(
+            linear(trips(loop.first, loop.last, loop.step)) - 1, write.origin
+        ):
+            return False
     order = 0
     for loop, _ in shared:
         index = loop.index if isinstance(loop, Loop) else getattr(loop[0], "index", None)

@@ -499,9 +499,12 @@ class Expander(Inliner):
         for place, content in holds.items():
             if (place in arrays) != (content is not None):
                 raise problem
-            if isinstance(place, Storage) and place not in arrays:
-                if self.context.graph.is_used_after(self.statements, place.path):
-                    raise problem
+            if (
+                isinstance(place, Storage)
+                and place not in arrays
+                and self.context.graph.is_used_after(self.statements, place.path)
+            ):
+                raise problem
         now = list(arrays.values())
         for position, array in enumerate(arrays.values()):
             other = now.index(holds[array] or array)

@@ -145,9 +145,15 @@ class _Attempt:
         tied |= Pauses(block).shared()
         written = plain.written(block)
         for storage in shapes.by_storage:
-            if storage in shapes.fields and storage in written and storage not in tied:
-                if not storage.is_handle and not self._is_needed_after(storage) and not _may_overlap(storage):
-                    block = privatise(block, storage, shapes.grid_loops, self.facts)
+            if (
+                storage in shapes.fields
+                and storage in written
+                and storage not in tied
+                and not storage.is_handle
+                and not self._is_needed_after(storage)
+                and not _may_overlap(storage)
+            ):
+                block = privatise(block, storage, shapes.grid_loops, self.facts)
         return block
 
     def _table_problems(self, block: Block, shapes: Shapes) -> Iterator[Declined]:

@@ -53,9 +53,10 @@ def may_be_time_loop(loop: Statement, effects: EffectTable) -> bool:
     if not isinstance(loop, tree.Do | tree.While):
         return False
     for statement in tree.walk(loop.body):
-        if any(call.procedure for call in tree.invocations(statement)):
-            if any(symbol.shape for path in effects.of(statement).writes for symbol in path):
-                return True
+        if any(call.procedure for call in tree.invocations(statement)) and any(
+            symbol.shape for path in effects.of(statement).writes for symbol in path
+        ):
+            return True
         inner = tree.walk([statement]) if is_nest(statement) else ()
         for store in (s for s in inner if isinstance(s, tree.Assignment) and _is_array(s.target)):
             if isinstance(loop, tree.While) or not _follows(store.target, loop.counter.symbol):

@@ -1,6 +1,5 @@
 """MATMUL and TRANSPOSE in plain form."""
 
-
 from f2wse.analysis.plain import load
 from f2wse.analysis.values import Evaluator, Positions, Value
 from f2wse.fortran import tree

@@ -81,7 +81,9 @@ class Points:
     def _with_subscripts(self, access: Load) -> Load:
         """An array that starts afresh in each pass of a loop gets a dimension for that loop."""
         storage, subscripts = access.storage, [linear(self._value(item)).expr for item in access.subscripts]
-        fresh = set(storage.loops).difference(*(self.shapes.counters[storage, d] for d in self.shapes.looped(storage)))
+        fresh = set(storage.loops).difference(
+            *(self.shapes.counters[storage, d] for d in self.shapes.looped(storage))
+        )
         levels = [level for level in self.levels if level.on_grid and level.index in fresh]
         if not levels:
             return load(storage, *subscripts)
@@ -197,7 +199,9 @@ class Points:
         guards = () if self._is_safe(value) else self.guards
         levels = self._levels_for(value, *guards)
         temporary = self._temporary(name, value.type, levels)
-        self.items.append(Item(self.origin, levels, guards, temporary, value, defines=True, matters=self.guards))
+        self.items.append(
+            Item(self.origin, levels, guards, temporary, value, defines=True, matters=self.guards)
+        )
         return temporary
 
     def _emit(self, levels: tuple[Level, ...], target: Load, value: Expr) -> None:

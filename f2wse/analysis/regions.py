@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from f2wse.analysis import callouts
 from f2wse.analysis.context import Context
+from f2wse.analysis.idioms import Idioms
 from f2wse.analysis.lift import Candidate, NotATimeLoop, lift
 from f2wse.analysis.lifted import Lifted
 from f2wse.analysis.looks import is_nest, may_be_time_loop, may_read_neighbour, reads_array, runs_over_grid
@@ -47,6 +48,7 @@ class _Search:
         self.context = context
         self.vet = vet
         self.found = Findings()
+        self.idioms = Idioms(context, lambda run: _why_not_spliced(context, run))
         self.settled: set[Statement] = set()  # nothing inside these is looked at any more
         self.time_loops: set[Statement] = set()  # those that became regions
         self.failures: dict[Statement, Diagnostic] = {}
@@ -57,10 +59,13 @@ class _Search:
     def run(self) -> None:
         program = self.context.program
         uncalled = [unit for unit in program.units if unit.body and unit not in self.context.graph.callers]
+        self.idioms.search()
+        self.settled.update(statement for lifted in self.idioms.regions for statement in lifted.statements)
         for step in (self._time_loops, self._runs):
             self._seen, self._ahead = set(), set(self.time_loops)
             for unit in sorted(uncalled, key=lambda unit: unit is not program.main):
                 self._enter(unit, _Place(repeats=unit is not program.main), step)
+        self._accept_idioms()
         self._check_directives()
         order = {str(file.path): position for position, file in enumerate(program.files)}
         self.found.regions.sort(key=lambda x: (order.get(x.region.source.file, 0), x.region.source.line))
@@ -110,6 +115,9 @@ class _Search:
                 self._decline((loop,), problem)
             return
         lifted, forced = candidate.lifted, self._is_forced((loop,))
+        if not forced and self.idioms.hold_up(lifted):
+            self._skip(loop, "the linear algebra in it is offloaded on its own", "linear-algebra")
+            return
         if not candidate.reads_neighbour and not forced:
             arrays = {item.name for item in lifted.region.fields}
             busy = [pause.host for pause in lifted.pauses if arrays & set(pause.writes)]
@@ -218,7 +226,26 @@ class _Search:
                     self.found.declined.append(self.failures[statement])
         return True
 
+    def _accept_idioms(self) -> None:
+        """Those that no stencil region has taken in. A near miss knows best why it stays."""
+        self.idioms.search({statement for lifted in self.found.regions for statement in lifted.statements})
+        for lifted in self.idioms.regions:
+            self._accept(lifted)
+        on_device = {source for lifted in self.found.regions for source in lifted.carried_out}
+        for statement, problem in self.idioms.near_misses.items():
+            if on_device.isdisjoint(source_of(inner.line) for inner in tree.walk([statement])):
+                lines = {(inner.line.file, inner.line.first) for inner in tree.walk([statement])}
+                for messages in (self.found.declined, self.found.skipped):
+                    messages[:] = [
+                        message for message in messages if (message.file, message.line) not in lines
+                    ]
+                self._told.clear()
+                self._report((statement,), problem.code, problem.reason, problem.source)
+
     def _decline(self, run: Block, problem: Declined) -> None:
+        if problem.code != "directive" and not self._is_forced(run) and self.idioms.run_in(run):
+            self._skip(run[0], "the linear algebra in it is offloaded on its own", "linear-algebra")
+            return
         self._report(run, problem.code, problem.reason, problem.source)
 
     def _report(self, run: Block, code: str, reason: str, where: Source | None) -> None:
@@ -249,9 +276,10 @@ class _Search:
                 self._skip(statement, "it runs once, before the time loop", "set-up")
             else:
                 self._skip(statement, "it is outside any time loop, and reads no neighbour", "no-stencil")
-            if not any(inner in self.time_loops for inner in tree.walk([statement])):
-                if not any(self.context.directives.get(inner) for inner in tree.walk([statement])):
-                    self.settled.add(statement)
+            if not any(inner in self.time_loops for inner in tree.walk([statement])) and not any(
+                self.context.directives.get(inner) for inner in tree.walk([statement])
+            ):
+                self.settled.add(statement)
 
     def _check_directives(self) -> None:
         on_device = {source for lifted in self.found.regions for source in lifted.carried_out}
@@ -264,7 +292,9 @@ class _Search:
                         self.failures.get(s) for s in (statement, *self.context.graph.enclosing(statement))
                     )
                     failure = next(filter(None, around), None)
-                    text = "offloading is required, but " + (failure.text if failure else "this stays on the host")
+                    text = "offloading is required, but " + (
+                        failure.text if failure else "this stays on the host"
+                    )
                 else:
                     continue
                 raise InputError(Diagnostic(str(file.path), directive.line, "error", text, "directive"))

@@ -89,14 +89,15 @@ class Scheduler:
             read = edge.source
             if read.is_write or read in fed or edge.is_harmless or read.element.storage in self.nest.own:
                 continue
-            if read.item.value != read.element or read.item.target.storage not in self.nest.own:
-                if read.element.subscripts and read.element not in plain.loads(*read.item.target.subscripts):
-                    position = group.index(read.item)
-                    return [
-                        *group[:position],
-                        *self.nest.copy_early(read.item, read.element),
-                        *group[position + 1 :],
-                    ]
+            if (read.item.value != read.element or read.item.target.storage not in self.nest.own) and (
+                read.element.subscripts and read.element not in plain.loads(*read.item.target.subscripts)
+            ):
+                position = group.index(read.item)
+                return [
+                    *group[:position],
+                    *self.nest.copy_early(read.item, read.element),
+                    *group[position + 1 :],
+                ]
         return None
 
     def _sweep(

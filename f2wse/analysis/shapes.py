@@ -150,9 +150,10 @@ class Shapes:
         for storage in self.by_storage:
             dims = self.looped(storage)
             others = [dim for dim in dims if not self.counters[storage, dim] & counters]
-            if storage is not series and len(others) < len(dims):
-                if len(others) > 1 or any(self.has_neighbours((storage, dim)) for dim in others):
-                    return True
+            if (storage is not series and len(others) < len(dims)) and (
+                len(others) > 1 or any(self.has_neighbours((storage, dim)) for dim in others)
+            ):
+                return True
         return False
 
     def _grid(self) -> tuple[set[Storage], set[Index]]:

@@ -408,9 +408,8 @@ def _agrees(call: Invocation) -> bool:
             if not dummy.has("optional"):
                 return False
             continue
-        extends = (
-            actual.type.derived and dummy.has("class") and dummy.type.derived in actual.type.derived.lineage()
-        )
+        lineage = list(actual.type.derived.lineage()) if actual.type.derived else []
+        extends = dummy.has("class") and dummy.type.derived in lineage
         if actual.type == UNKNOWN or not (actual.type == dummy.type or extends):
             return False
         if actual.rank != len(dummy.shape) and "elemental" not in call.procedure.attributes:

@@ -157,6 +157,11 @@ def _constant(name: str, args: list[Expr | None]) -> Expr | None:
         return Literal(2 ** (8 * first.type.kind - 1) - 1, first.type)
     elif first and name in _LIMITS and first.type in (REAL, DOUBLE):
         return Literal(_LIMITS[name][first.type.kind], first.type)
+    elif name == "shape" and isinstance(first, Designator) and first.rank and len(first.parts) == 1:
+        ends = [(constant(e.low) if e.low else 1, constant(e.high)) for e in first.root.shape]
+        counts = [integer(max(b - a + 1, 0)) for a, b in ends if a is not None and b is not None]
+        if len(counts) == len(ends) and not first.parts[0].subscripts:
+            return Constructor(tuple(counts), (len(counts),), INTEGER, 1)
     elif name == "reshape" and (source := elements(first)) and (shape := elements(args[1])):
         extents = tuple(constant(item) or 0 for item in shape.items)
         if reduce(lambda a, b: a * b, extents) == len(source.items):

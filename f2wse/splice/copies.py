@@ -31,13 +31,12 @@ def copied(
     names = {item.name: f"f2wse_copy{number}_{suffix}" for number, item in enumerate(items) if item.name}
     replaced: dict[Line, list[str]] = {jump.line: code for jump, code in jumps.items()}
     for statement in tree.walk(statements):
-        if isinstance(statement, tree.If) and not statement.lines[1:]:
-            if action := replaced.get(statement.branches[0].body[0].line):
-                replaced[statement.line] = [
-                    f"if ({bracketed(statement.line.text)[0]}) then",
-                    *action,
-                    "end if",
-                ]
+        if isinstance(statement, tree.If) and not statement.lines[1:] and action := replaced.get(statement.branches[0].body[0].line):
+            replaced[statement.line] = [
+                f"if ({bracketed(statement.line.text)[0]}) then",
+                *action,
+                "end if",
+            ]
 
     code: Code = []
     for item in items:
