@@ -18,7 +18,7 @@ from f2wse.host.output import write_output
 from f2wse.host.toolchain import require_tools
 from f2wse.kernels import outcomes, tasks, workers
 from f2wse.kernels.excerpts import Excerpt, Shelf, with_defaults, with_procedures
-from f2wse.kernels.folder import launch_files, shared_sources
+from f2wse.kernels.folder import shared_files
 from f2wse.kernels.library import Library, scan
 from f2wse.kernels.namelists import Namelists, read_namelists
 from f2wse.kernels.outcomes import Outcome
@@ -121,8 +121,7 @@ def _opened_modules(accessors: Accessors, shelf: Shelf) -> Iterator[tuple[str, b
 
 def _write(folder: Path, whole: Result, shelf: Shelf, choices: Choices) -> list[str]:
     files = whole.files | dict(_opened_modules(whole.accessors, shelf))
-    files |= launch_files(folder, choices.options.settings, whole.regions, files)
-    files |= {f"{makefile.RUNTIME}/{name}": data for name, data in shared_sources().items()}
+    files |= shared_files(folder, choices.options.settings, whole.regions, files)
     files[outcomes.JSON_NAME] = outcomes.json_report(whole.outcomes)
     files[outcomes.CSV_NAME] = outcomes.csv_report(whole.outcomes)
     originals = (*map(Path, whole.accessors), *(listing.path for listing in shelf.library.kernel_files))

@@ -13,7 +13,7 @@ from f2wse.fortran.preprocess import compiler, complaints
 from f2wse.fortran.source import flags
 from f2wse.host import makefile, run_log
 from f2wse.host.options import Settings
-from f2wse.kernels import folder as output
+from f2wse.kernels.folder import OPENER, shared_files
 from f2wse.kernels.driver_code import driver, fields_of, read_results, setter, write_sample
 from f2wse.kernels.excerpts import Excerpt, Gathering, Shelf, with_procedures
 from f2wse.kernels.grid_code import GridRoutine
@@ -62,14 +62,11 @@ def _compile(folder: Path, *arguments: str | Path) -> None:
         raise Unverified(f"gfortran cannot build it: {os.path.basename(file)}:{line}: {text}")
 
 
-def _runtime(scratch: Path) -> Path:
+def _runtime(scratch: Path, sources: Sequence[Path]) -> Path:
     """The objects and modules that all drivers share."""
     folder = scratch / "runtime"
     if not (folder / "built").exists():
         folder.mkdir(exist_ok=True)
-        sources = output.shared_sources()
-        for name, data in sources.items():
-            (folder / name).write_bytes(data)
         _compile(folder, "-c", *sources)
         (folder / "built").touch()
     return folder
@@ -117,11 +114,14 @@ class Bench:
                 yield variable, ()
 
     def build(self) -> None:
-        port, folder, runtime = self.port, self.folder, _runtime(self.shelf.scratch)
-        files = {**port.files, **output.launch_files(folder, self.settings, port.regions, port.files)}
-        for name, data in files.items():
+        port, folder = self.port, self.folder
+        shared = shared_files(folder, self.settings, port.regions, port.files)
+        for name, data in {**port.files, **shared}.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(data)
+        runtime = _runtime(
+            self.shelf.scratch, [folder / n for n in shared if n.endswith(".f90") and n != OPENER]
+        )
         setters = {f"f2wse_set_{number}": variable for number, variable in enumerate(self.variables)}
         try:
             objects = self._build_original(setters, whole=True)
@@ -137,7 +137,7 @@ class Bench:
             *(Path(source).with_suffix(".o").name for source in sources),
             *map(str, runtime.glob("*.o")),
         ]
-        objects.append(f"{makefile.RUNTIME}/f2wse_open.f90")
+        objects.append(OPENER)
         _compile(
             folder,
             f"-I{runtime}",

@@ -32,6 +32,8 @@ from f2wse.kernels.spelling import comment, indented, source_text
 
 REWRITTEN = "rewritten"  # the folder of what the translator was given
 
+_CAUSE = re.compile(r"(?:.*? stays on the host: )?(?:at line (\d+), )?(.*)", re.S)
+
 Regions = dict[str, dict[str, int]]  # the sizes that each was compiled for
 
 
@@ -180,12 +182,11 @@ class Porter:
         (self.scratch / path).write_text(text)
         own = self.choices.options
         options = Options(own.settings, nominal=nominal_sizes(routine, own.sizes))
-        with chdir(self.scratch):
-            product = produce(read_inputs([path], options), options, Memory({}))
-        rows = text.split("\n")
-        if product.front.declined or len(product.regions) != 1:
-            split = Diagnostic("", 0, "note", "its loops do not make one region", "unsupported")
-            raise self._refusal(next(iter(product.front.declined), split), rows)
+        try:
+            with chdir(self.scratch):
+                product = produce(read_inputs([path], options), options, Memory({}))
+        except InputError as error:  # the directive makes a loop that stays on the host an error
+            raise self._refusal(error.diagnostic, text.split("\n")) from None
         (compiled,) = product.regions
         if any(isinstance(statement, CallOut) for statement in statements(compiled.region.body)):
             raise Refusal("unsupported", "the host would have to run a part of it", self.metadata.source)
@@ -205,9 +206,11 @@ class Porter:
                 else self.metadata.source
             )
 
-        lines = re.findall(r"\bline (\d+)", diagnostic.text)
-        reason = re.sub(r"\bline (\d+)", lambda found: f"line {source(int(found[1])).line}", diagnostic.text)
-        return Refusal(diagnostic.code, reason, source(int(lines[0]) if lines else diagnostic.line))
+        cause = _CAUSE.fullmatch(diagnostic.text)
+        assert cause
+        place, reason = cause.groups()
+        reason = re.sub(r"\bline (\d+)", lambda found: f"line {source(int(found[1])).line}", reason)
+        return Refusal(diagnostic.code, reason, source(int(place or diagnostic.line)))
 
     def _replacement(self, stem: str, bodies: list[Body]) -> str:
         metadata, name = self.metadata, f"{stem}_wse"
