@@ -31,7 +31,8 @@ def copied(
     names = {item.name: f"f2wse_copy{number}_{suffix}" for number, item in enumerate(items) if item.name}
     replaced: dict[Line, list[str]] = {jump.line: code for jump, code in jumps.items()}
     for statement in tree.walk(statements):
-        if isinstance(statement, tree.If) and not statement.lines[1:] and action := replaced.get(statement.branches[0].body[0].line):
+        is_one_line = isinstance(statement, tree.If) and not statement.lines[1:]
+        if is_one_line and (action := replaced.get(tree.blocks(statement)[0][0].line)):
             replaced[statement.line] = [
                 f"if ({bracketed(statement.line.text)[0]}) then",
                 *action,
