@@ -230,7 +230,7 @@ class Evaluator(Builder, ABC):
     def over(
         self, spans: Sequence[Span], body: Callable[[Positions, tuple[Index, ...]], None], use: str
     ) -> None:
-        """Emits `body` inside a loop for each span, the last outermost. It also gets the loops that remain."""
+        """Emits `body` inside a loop for each span, the last outermost. It gets the loops that remain."""
         loops = [self.index("ijk"[dim] if dim < 3 else f"i{dim + 1}", use, dim) for dim in range(len(spans))]
         copies = [self.trips(loop, span.count) for loop, span in zip(loops, spans, strict=True)]
         kept = [dim for dim, number in enumerate(copies) if number is None]
