@@ -1,0 +1,132 @@
+"""Our reading of metadata against the real PSyclone, on the kernels in fortran_samples/psyclone."""
+
+import re
+import sys
+from pathlib import Path
+
+import pytest
+from support import ROOT, SAMPLES, matches_gfortran, succeed
+
+from f2wse.fortran.program import read_program
+from f2wse.fortran.source import read_source
+from f2wse.fortran.text import split
+from f2wse.kernels.arguments import Role, bind
+from f2wse.kernels.excerpts import LFRIC_MACROS, stand_ins
+from f2wse.kernels.metadata import kernel_types, read_metadata
+from f2wse.kernels.modules import read_modules
+from f2wse.kernels.psy_code import Signature
+from f2wse.kernels.spelling import Names
+
+LFRIC, GOCEAN = SAMPLES / "psyclone" / "lfric", SAMPLES / "psyclone" / "gocean"
+KERNELS = sorted(LFRIC.glob("*_kernel_mod.f90"))
+
+# How PSyclone names each kind of argument, in stubs and in the PSy layer.
+ROLES = {
+    r"nlayers": Role.NLAYERS,
+    r"\w+_stencil_size": Role.STENCIL_SIZE,
+    r"\w+_max_branch_length": Role.MAX_LENGTH,
+    r"\w+_stencil_dofmap": Role.STENCIL_MAP,
+    r"ndf_": Role.NDF,
+    r"undf_": Role.UNDF,
+    r"map_": Role.MAP,
+    r"field_|\w+_data": Role.FIELD,
+    r"": Role.SCALAR,
+}
+
+
+def role_of(name):
+    return next(role for pattern, role in ROLES.items() if re.match(pattern, name))
+
+
+def metadata_in(path):
+    (module,) = read_modules(read_source(path, [], []))
+    return [read_metadata(module, part) for part in kernel_types(module)]
+
+
+def procedures_in(path, api):
+    units = read_program([path, *stand_ins(api).values()], [], LFRIC_MACROS).units
+    return [unit for unit in units if unit.file.path == path and "_code" in unit.name]
+
+
+def psyclone(api, algorithm, folder):
+    command = [Path(sys.executable).with_name("psyclone"), "-api", api, "-nodm", "-d", algorithm.parent]
+    succeed([*command, "-oalg", "alg.f90", "-opsy", "psy.f90", algorithm], folder)
+    return folder / "psy.f90", folder / "alg.f90"
+
+
+def actuals(text, kernel):
+    return split(re.search(rf"call {kernel}\((.*)\)", text)[1].replace(" ", ""))
+
+
+def assert_same_spaces(arguments, names):
+    """Each dofmap, with its counts, stands for the space that PSyclone has there."""
+    for argument, name in zip(arguments, names, strict=True):
+        if argument.role in (Role.NDF, Role.UNDF, Role.MAP):
+            space = argument.space.replace("any_discontinuous_space_", "ads")
+            assert re.match(rf"[a-z]+_{space}(_|\(|$)", name)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("path", [k for k in KERNELS if "relax" not in k.name], ids=lambda path: path.stem)
+def test_arguments_are_those_of_the_stub(path, tmp_path):
+    """PSyclone makes no stub for a kernel on dofs."""
+    from psyclone import gen_kernel_stub  # its import takes seconds, which other tests need not pay
+    from psyclone.configuration import Config
+
+    Config.get().api = "lfric"
+    stub = tmp_path / "stub.f90"
+    stub.write_text(str(gen_kernel_stub.generate(str(path), api="lfric")))
+    (metadata,), (procedure,) = metadata_in(path), procedures_in(stub, "lfric")
+
+    arguments = bind(metadata, procedure)
+
+    dummies = [procedure.names[name] for name in procedure.dummies]
+    assert [(a.role, a.base, a.rank, a.written) for a in arguments] == [
+        (role_of(d.name), d.type.base, len(d.shape), not d.has("intent(in)")) for d in dummies
+    ]
+    assert_same_spaces(arguments, procedure.dummies)
+
+
+def test_the_loop_that_we_replace_is_that_of_the_lfric_psy_layer(tmp_path):
+    layer = psyclone("lfric", LFRIC / "step_alg_mod.x90", tmp_path)[0].read_text()
+    assert len(re.findall(r"call \w+_code\(", layer)) == len(KERNELS)
+    for path in KERNELS:
+        (metadata,) = metadata_in(path)
+        arguments = bind(metadata, procedures_in(path, "lfric")[0])
+        ours = actuals(Signature(tuple(arguments)).original_loop("kernel", Names())[1], "kernel")
+        theirs = actuals(layer, metadata.procedure)
+
+        assert [argument.role for argument in arguments] == list(map(role_of, theirs))
+        assert [text.partition("(")[2] for text in ours] == [text.partition("(")[2] for text in theirs]
+        assert_same_spaces(arguments, theirs)
+
+
+@pytest.fixture(scope="module")
+def gocean_layers(tmp_path_factory):
+    return psyclone("gocean", GOCEAN / "wave_alg.f90", tmp_path_factory.mktemp("gocean"))
+
+
+def test_gocean_arguments_are_those_of_the_psy_layer(gocean_layers):
+    kinds = {
+        r"[ij]": (Role.POINT, "integer"),
+        r"dt|.*%dx": (Role.SCALAR, "real"),
+        r".*%tmask": (Role.FIELD, "integer"),
+        r".*%(data|area_t)": (Role.FIELD, "real"),
+    }
+    path = GOCEAN / "wave_mod.f90"
+    for metadata, procedure in zip(metadata_in(path), procedures_in(path, "gocean"), strict=True):
+        theirs = actuals(gocean_layers[0].read_text(), metadata.procedure)
+        expected = [next(kind for pattern, kind in kinds.items() if re.fullmatch(pattern, a)) for a in theirs]
+        assert [(argument.role, argument.base) for argument in bind(metadata, procedure)] == expected
+
+
+def test_an_algorithm_goes_through_psyclone_and_f2wse_in_one_region(gocean_layers, tmp_path):
+    library = ROOT / "f2wse" / "kernels" / "fortran" / "gocean"
+    modules = ("kind_params", "argument", "kernel", "grid", "field")
+    sources = [library / f"{name}_mod.f90" for name in modules]
+    sources += [GOCEAN / "basin_mod.f90", GOCEAN / "wave_mod.f90", *gocean_layers]
+
+    run = matches_gfortran(sources, tmp_path, "--precision", "single")
+
+    run.assert_offloaded(launches=1)
+    assert len(run.report["regions"]) == 1
