@@ -1,7 +1,7 @@
 """Library calls as Python text: instances of the classes in `library_support`."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from f2wse.ir import nodes as ir
 from f2wse.ir.library import (
@@ -56,71 +56,85 @@ def call_lines(call: ir.LibraryCall) -> list[str]:
     return ["Product(", *indented(arguments), "),"]
 
 
+# Inputs for the folder's own test
+
+
+@dataclass(frozen=True, slots=True)
+class _Role:
+    """What an integer input is for, and the values that keep subscripts within their bounds."""
+
+    leaf: ir.Var | ir.Element
+    kind: str
+    span: ir.Range
+    starts: str = ""
+
+
 def example_lines(region: ir.Region) -> Iterator[str]:
     """Wraps EXAMPLES so that it also makes up the index arrays."""
-    roles = (
-        f"{name!r}: Role({kind!r}, lambda s: ({_CODE.exprs((span.low, span.high))})),"
-        for name, (kind, span) in _roles(region).items()
-    )
+    roles: dict[str, str] = {}
+    for role in (role for call in library_calls(region) for role in _roles(call, region)):
+        name = role.leaf.table if isinstance(role.leaf, ir.Element) else role.leaf.name
+        limits = f"lambda s: ({_CODE.exprs((role.span.low, role.span.high))})"
+        roles.setdefault(name, f"{name!r}: Role({role.kind!r}, {limits}, {role.starts!r}),")
     triangles = (text for call in library_calls(region) for text in _triangles(call))
-    parts = ["Reference,", "EXAMPLES,", "{", *indented(roles), "},", f"{_listed(triangles)},"]
+    parts = ["Reference,", "EXAMPLES,", "{", *indented(roles.values()), "},", f"{_listed(triangles)},"]
     yield from ("EXAMPLES = Examples(", *indented(parts), ")")
 
 
-def _leaf(expr: ir.Expr, names: set[str]) -> tuple[ir.Var | ir.Element, int] | None:
-    """The expression as one of these scalars, or an element of a table, plus a constant."""
+def _split(expr: ir.Expr) -> tuple[ir.Expr, int]:
+    """As something plus a constant."""
     match expr:
-        case ir.Element() | ir.Var() if isinstance(expr, ir.Element) or expr.name in names:
-            return expr, 0
-        case ir.Op("add" | "sub" as name, (rest, ir.Const(value))) if found := _leaf(rest, names):
-            return found[0], found[1] + int(value if name == "add" else -value)
-    return None
+        case ir.Op("add" | "sub" as name, (rest, ir.Const(value))):
+            leaf, offset = _split(rest)
+            return leaf, offset + int(value if name == "add" else -value)
+    return expr, 0
 
 
-def _roles(region: ir.Region) -> dict[str, tuple[str, ir.Range]]:
-    """What each integer input is for, and the values that keep subscripts within bounds."""
-    tables = {table.name: table for table in region.tables}
+def _lowered(span: ir.Range, by: int) -> ir.Range:
+    return ir.Range(op("sub", span.low, const(by)), op("sub", span.high, const(by)))
+
+
+def _roles(call: ir.LibraryCall, region: ir.Region) -> Iterator[_Role]:
+    bounds = {table.name: table.bounds for table in region.tables}
     inputs = {scalar.name for scalar in region.scalars if scalar.intent is ir.Intent.IN}
-    roles: dict[str, tuple[str, ir.Range]] = {}
-
-    def note(found: tuple[ir.Var | ir.Element, int], kind: str, span: ir.Range) -> None:
-        name = found[0].table if isinstance(found[0], ir.Element) else found[0].name
-        roles.setdefault(
-            name, (kind, ir.Range(*(op("sub", e, const(found[1])) for e in (span.low, span.high))))
+    targets = [result.target for result in call.results]
+    uses = [
+        p
+        for e in elements([*expressions(call), *targets])
+        for p in zip(e.indices, bounds[e.table], strict=True)
+    ]
+    if isinstance(call, ir.Product):
+        rows = ir.Range(*(call.rows.first, call.rows.last)[:: 1 if call.rows.step > 0 else -1])
+        uses = [(terms.row, rows) for terms in call.terms] + uses
+    spans = {
+        leaf: _lowered(span, offset) for index, span in reversed(uses) for leaf, offset in [_split(index)]
+    }
+    domains = [call.domain] if isinstance(call, ir.Sample) else [terms.domain for terms in call.terms]
+    for counter in (counter for domain in domains for counter in counters(domain)):
+        span = spans.get(ir.Var(counter.name, ir.Type.INT))
+        (first, before), (last, after) = map(
+            _split, (counter.first, counter.last)[:: 1 if counter.step > 0 else -1]
         )
-
-    for call in library_calls(region):
-        accesses = elements([*expressions(call), *(result.target for result in call.results)])
-        uses = [pair for e in accesses for pair in zip(e.indices, tables[e.table].bounds, strict=True)]
-        domains = [call.domain] if isinstance(call, ir.Sample) else [terms.domain for terms in call.terms]
-        if isinstance(call, ir.Product):
-            ends = (call.rows.first, call.rows.last)[:: 1 if call.rows.step > 0 else -1]
-            uses = [(terms.row, ir.Range(*ends)) for terms in call.terms] + uses
-        for counter in (counter for domain in domains for counter in counters(domain)):
-            steps = [
-                (found[1], span)
-                for index, span in uses
-                if (found := _leaf(index, {counter.name})) and isinstance(found[0], ir.Var)
-            ]
-            if not steps:
-                continue
-            span = ir.Range(
-                *(op("sub", end, const(steps[0][0])) for end in (steps[0][1].low, steps[0][1].high))
-            )
-            first, last = (_leaf(end, inputs) for end in (counter.first, counter.last))
-            if first and last and isinstance(first[0], ir.Element) and isinstance(last[0], ir.Element):
-                # Row i ends where row i + 1 starts, and any other array points into the row.
-                starts, other = (first, last) if first[0].indices == last[0].indices else (last, first)
-                assert isinstance(starts[0], ir.Element)
-                one_array = first[0].table == last[0].table
-                note((starts[0], last[1] + 1 if one_array or starts is last else first[1]), "starts", span)
-                note(other, starts[0].table, span)
-            elif last:
-                note(last, "length", span)
-        for index, span in uses:
-            if found := _leaf(index, set()):
-                note(found, "index", span)
-    return roles
+        if span and isinstance(first, ir.Element) and isinstance(last, ir.Element):
+            # Row i ends where row i + 1 starts, and any other array points into the row.
+            if first.indices == last.indices:
+                yield from (
+                    _Role(first, "starts", _lowered(span, before)),
+                    _Role(last, "within", span, first.table),
+                )
+            else:
+                yield from (
+                    _Role(last, "starts", _lowered(span, after + 1)),
+                    _Role(first, "within", span, last.table),
+                )
+        elif span and (isinstance(last, ir.Element) or (isinstance(last, ir.Var) and last.name in inputs)):
+            yield _Role(last, "length", _lowered(span, after))
+    stored = {
+        _split(index)[0] for target in targets for index in target.indices if isinstance(call, ir.Product)
+    }
+    for leaf, span in spans.items():
+        if isinstance(leaf, ir.Element):
+            yield _Role(leaf, "order" if leaf in stored else "index", span)
 
 
 def _triangles(call: ir.LibraryCall) -> Iterator[str]:
@@ -133,10 +147,10 @@ def _triangles(call: ir.LibraryCall) -> Iterator[str]:
                 continue
             written = _substituted(own, row, terms.row)
             for indirect, direct, direction in ((other, written, -1), (written, other, 1)):
-                found = _leaf(indirect, set())
-                if found and isinstance(found[0], ir.Element) and not elements([direct]):
+                leaf, offset = _split(indirect)
+                if isinstance(leaf, ir.Element) and not elements([direct]):
                     loops = tuple(replace(counter, until=None) for counter in counters(terms.domain))
-                    parts = _domain(loops), _place(found[0]), _function(op("sub", direct, const(found[1])))
+                    parts = _domain(loops), _place(leaf), _function(op("sub", direct, const(offset)))
                     sign = direction if call.rows.step > 0 else -direction
                     yield f"Triangle({', '.join(parts)}, {sign}, {loops != terms.domain})"
 

@@ -18,10 +18,9 @@ LONGEST_ROW = 6
 
 
 class Role(NamedTuple):
-    """`kind` is "index", "length", "starts" of rows, or the name of the starts between which it points."""
-
-    kind: str
+    kind: str  # index, order, length, starts (of rows), or within (each row)
     limits: Any  # gives its lowest and its highest value
+    starts: str = ""  # the array whose rows it points within
 
 
 class Triangle(NamedTuple):
@@ -71,7 +70,7 @@ class Examples(dict):  # type: ignore[type-arg]
     def made_up(self, state: Any, edge: int) -> dict[str, Any]:
         random, made = np.random.default_rng(0), {}
         limits = {name: tuple(map(int, role.limits(state))) for name, role in self.roles.items()}
-        for name, role in sorted(self.roles.items(), key=lambda item: item[1].kind in self.roles):
+        for name, role in sorted(self.roles.items(), key=lambda item: item[1].kind == "within"):
             held, (low, high) = getattr(state, attribute(name)), limits[name]
             if not isinstance(held, Array):
                 made[name] = np.int32(high)
@@ -83,8 +82,10 @@ class Examples(dict):  # type: ignore[type-arg]
                 lengths = random.integers(min(longest, 1), longest + 1, max(count - 1, 0))
                 lengths[:1] = lengths[-1:] = min(edge, longest)
                 values = low + np.append(0, np.cumsum(lengths))
-            elif role.kind in self.roles:
-                starts = np.pad(made[role.kind].ravel(), (0, count), "edge")
+            elif role.kind == "order":
+                values = np.resize(low + random.permutation(max(min(high - low + 1, count), 1)), count)
+            elif role.kind == "within":
+                starts = np.pad(made[role.starts].ravel(), (0, count), "edge")
                 values = (starts[:count] + starts[1 : count + 1]) // 2
             else:
                 values = random.integers(low, max(low, high) + 1, count)
