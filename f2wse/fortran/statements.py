@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from f2wse.fortran import tree, transfers
+from f2wse.fortran import transfers, tree
 from f2wse.fortran.expressions import Globals, Resolver, designate, implicit_type, steps
 from f2wse.fortran.operations import TRUE, apply, integer
 from f2wse.fortran.parse import Classified, Unreadable, classify, name_of, parse

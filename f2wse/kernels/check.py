@@ -13,9 +13,9 @@ from f2wse.fortran.preprocess import compiler, complaints
 from f2wse.fortran.source import flags
 from f2wse.host import makefile, run_log
 from f2wse.host.options import Settings
-from f2wse.kernels.folder import OPENER, shared_files
 from f2wse.kernels.driver_code import driver, fields_of, read_results, setter, write_sample
 from f2wse.kernels.excerpts import Excerpt, Gathering, Shelf, with_procedures
+from f2wse.kernels.folder import OPENER, shared_files
 from f2wse.kernels.grid_code import GridRoutine
 from f2wse.kernels.ports import REWRITTEN, Body, Port
 from f2wse.kernels.samples import Sample, Sampler, perturbed

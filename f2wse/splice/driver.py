@@ -21,7 +21,7 @@ def offload(paths: Sequence[Path], options: FrontOptions, vet: Callable[[Region]
     found = find_regions(context, vet)
     project = Project(program)
     for lifted in found.regions:
-        splice(lifted, project)
+        splice(lifted, project, options.checked)
     texts, shared = project.finish()
     order: TopologicalSorter[SourceFile] = TopologicalSorter(
         {file: context.needs[file] for file in program.files}

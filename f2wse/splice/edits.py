@@ -1,4 +1,4 @@
-"""Lines added to a source file, in its own form. All its other bytes stay as they are."""
+"""Lines added to a source file or written anew, in its own form. All its other bytes stay as they are."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -38,6 +38,10 @@ def indented(code: Iterable[str | Labelled]) -> Code:
     return [Labelled(x.label, "  " + x.text) if isinstance(x, Labelled) else "  " + x for x in code]
 
 
+def when(condition: str, code: Code) -> Code:
+    return [f"if ({condition}) then", *indented(code), "end if"]
+
+
 def quoted(text: str) -> str:
     """Any text as a literal that every compiler and preprocessor leaves alone."""
     plain = re.sub(r"[^ -~]|\\", "?", text).replace("/*", "/ *")
@@ -49,6 +53,7 @@ class Edits:
         self.file = file
         self._before: dict[int, list[tuple[Rank, Code]]] = {}
         self._unlabelled: set[int] = set()
+        self._replaced: dict[int, Code] = {}
         self._labels = {line.label for line in file.lines}
         self._directives = {
             directive.line: directive for directive in file.directives if directive.family != "f2wse"
@@ -61,6 +66,13 @@ class Edits:
 
     def insert(self, row: int, rank: Rank, code: Code) -> None:
         self._before.setdefault(row, []).append((rank, code))
+
+    def replace(self, first: int, last: int, code: Code) -> None:
+        self._replaced |= {row: [] for row in range(first, last + 1)} | {first: code}
+
+    def label_of(self, line: Line) -> int | None:
+        """None if `wrap` has moved it."""
+        return None if line.first in self._unlabelled else line.label
 
     def before(self, line: Line, rank: Rank, code: Code) -> None:
         """Also before the directives that belong to the statement."""
@@ -99,17 +111,19 @@ class Edits:
         return [directive for row, directive in self._directives.items() if low < row < high]
 
     def text(self) -> bytes:
-        if not self._before:
+        if not self._before and not self._replaced:
             return self.file.data
         start = BOM if self.file.data.startswith(BOM) else b""
         rows = self.file.data.removeprefix(start).split(b"\n")
         result = []
         for number, row in enumerate(rows, 1):
             ending = b"\r" if rows[0].endswith(b"\r") else b""
-            for _, code in sorted(self._before.get(number, ()), key=lambda addition: addition[0]):
+            additions = sorted(self._before.get(number, ()), key=lambda addition: addition[0])
+            for code in (*(code for _, code in additions), self._replaced.get(number, [])):
                 added = (text for statement in code for text in formatted(statement, self.file.fixed_form))
                 result += [text.encode("latin-1") + ending for text in added]
-            result.append(self._without_label(row) if number in self._unlabelled else row)
+            if number not in self._replaced or row.startswith(b"#"):  # an #if keeps its #endif
+                result.append(self._without_label(row) if number in self._unlabelled else row)
         return start + b"\n".join(result)
 
     def _without_label(self, row: bytes) -> bytes:

@@ -9,6 +9,7 @@ from f2wse.fortran.printer import spell
 from f2wse.fortran.program import Program
 from f2wse.fortran.source import SourceFile
 from f2wse.fortran.tree import Scope, Symbol
+from f2wse.splice.attachments import Attachments
 from f2wse.splice.edits import Code, Edits, Rank, formatted, indented
 
 USES = ["use f2wse_host", "use f2wse_shared"]
@@ -26,6 +27,7 @@ def deferred(rank: int) -> str:
 class Project:
     def __init__(self, program: Program) -> None:
         self.edits = {file: Edits(file) for file in program.files}
+        self.attachments = {file: Attachments(file) for file in program.files}
         self._numbers = count(1)
         self._variables: list[str] = []
         self._commons: dict[tuple[Scope, str], tuple[str, Code]] = {}
@@ -79,6 +81,8 @@ class Project:
 
     def finish(self) -> tuple[dict[SourceFile, bytes], bytes]:
         """The text of each file, and of the shared modules."""
+        for file, attachments in self.attachments.items():
+            attachments.apply(self.edits[file])
         for procedure, cases in self._entries.items():
             note = "! f2wse calls this again for what the host does while the device waits."
             code: Code = [

@@ -10,19 +10,17 @@ from f2wse.fortran import tree
 from f2wse.fortran.tree import INTEGER, LOGICAL
 from f2wse.ir.nodes import Field, Intent, Scalar, Table
 from f2wse.splice.copies import copied
-from f2wse.splice.edits import Code, indented, quoted
+from f2wse.splice.edits import Code, indented, quoted, when
+from f2wse.splice.hooks import FOLLOWING, Hooks
 from f2wse.splice.names import Names, visit
 from f2wse.splice.project import USES, Project
 
 
-def splice(lifted: Lifted, project: Project) -> None:
+def splice(lifted: Lifted, project: Project, checked: bool) -> None:
+    """`checked` adds the hooks of `f2wse check`."""
     first, last = lifted.statements[0], lifted.statements[-1]
-    opening, closing = _Site(lifted, project).code()
+    opening, closing = _Site(lifted, project).code(checked)
     project.edits[first.scope.file].wrap(first.line, last.lines[-1], indented(opening), indented(closing))
-
-
-def _when(condition: str, code: Code) -> Code:
-    return [f"if ({condition}) then", *indented(code), "end if"] if code else []
 
 
 class _Site:
@@ -37,10 +35,18 @@ class _Site:
         self.named = {storage: name for name, storage in lifted.variables.items()}
         self._kept: dict[tuple[Frame, tree.Symbol], str] = {}
 
-    def code(self) -> tuple[Code, Code]:
+    def code(self, checked: bool) -> tuple[Code, Code]:
         """What goes before the original statements, and what after them."""
         name, status = self.lifted.region.name, self.status
         start = self._start()
+        close: Code = ["call f2wse_close()"]
+        ending: Code = []
+        if checked:
+            hooks = Hooks(self.lifted, self.project, self.names, self.text)
+            if obstacle := hooks.obstacle():
+                start = [f"call f2wse_decline({quoted(f'it cannot be checked: {obstacle}')})"]
+            else:
+                close, ending = when(f"{status} /= {FOLLOWING}", close), hooks.attach(status)
         cases = [
             line
             for pause in self.lifted.pauses
@@ -57,11 +63,14 @@ class _Site:
             name for name, intent in self.intents.items() if intent in (Intent.OUT, Intent.INOUT)
         )
         jumps: Code = [f"if ({self.text(flag)}) {jump.line.text}" for flag, jump in self.lifted.ways_out]
-        body: Code = [f"call f2wse_open({quoted(name)})", *start, *run, *_when(f"{status} == 0", results)]
-        body += ["call f2wse_close()", *_when(f"{status} == 0", jumps), f"if ({status} < 0) then"]
+        body: Code = [f"call f2wse_open({quoted(name)})", *start, *run, *when(f"{status} == 0", results)]
+        body += [*close, *(when(f"{status} == 0", jumps) if jumps else []), f"if ({status} < 0) then"]
         heading: Code = [*USES, *self.names.uses, *self.names.declarations]
         note = "! f2wse: the device runs this, unless a guard leaves it to the original."
-        return [note, "block", *indented(heading + body)], ["  end if", "end block"]
+        return [note, "block", *indented(heading + body)], [
+            *indented([*indented(ending), "end if"]),
+            "end block",
+        ]
 
     def text(self, storage: Storage) -> str:
         """Of a name that passes between host and device."""
@@ -75,7 +84,7 @@ class _Site:
         for guard in self.lifted.guards:
             test = names.expr(guard.condition)
             failure: Code = [f"call f2wse_decline({quoted(guard.reason)})", f"exit {label}"]
-            code += [*names.prelude(), *_when(f".not. ({test})", failure)]
+            code += [*names.prelude(), *when(f".not. ({test})", failure)]
         steps: Code = [
             f"call f2wse_put('{name}', {names.expr(expr)})" for name, expr in self.lifted.values.items()
         ]

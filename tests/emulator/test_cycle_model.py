@@ -1,0 +1,29 @@
+"""The cycle model against published measurements, and its documentation against the model."""
+
+import re
+from pathlib import Path
+
+import pytest
+from emulator.measurements import ROWS, heat_step
+
+from f2wse.emulator.cycles import TIMINGS, Timing
+
+PAGE = Path(__file__).parents[2] / "docs" / "cycle-model.md"
+
+
+@pytest.mark.parametrize("row", ROWS, ids=lambda row: f"{row.arch} {row.name}")
+def test_measurement(tmp_path, row):
+    assert row.model(tmp_path) == pytest.approx(row.published, rel=0.15)
+
+
+def test_unknown_banks_cost_a_conflict(tmp_path):
+    placed, unplaced = (heat_step(tmp_path, "wse3", 64, width=2, placed=known) for known in (True, False))
+    assert unplaced - placed == 2 * 64  # one more cycle an element, in two multiply-adds
+
+
+def test_the_page_gives_every_constant_and_a_source():
+    rows = re.findall(
+        r"^\| `(\w+)` \| ([\d.]+)(?: / ([\d.]+))? \| .+ \| .+ \|$", PAGE.read_text(), re.MULTILINE
+    )
+    documented = {name: (float(wse2), float(wse3 or wse2)) for name, wse2, wse3 in rows}
+    assert documented == {name: tuple(getattr(t, name) for t in TIMINGS.values()) for name in Timing._fields}

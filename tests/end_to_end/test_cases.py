@@ -1,0 +1,42 @@
+"""Whole programs against gfortran. What each expects is in its comments; see `support.check_case`."""
+
+import pytest
+import support
+
+
+def cases(*groups: str):
+    found = [case for group in groups for case in support.fortran_files(support.CASES / group)]
+    return pytest.mark.parametrize("case", found, ids=lambda case: case.stem)
+
+
+def also_on_numpy(run: support.Run, folder) -> None:
+    """The same program on the other device, without translating and building it again."""
+    done = support.succeed([run.out / "app"], folder, F2WSE_DEVICE="numpy")
+    support.assert_same_output(run.expected, done.stdout)
+
+
+@cases("paper")
+@pytest.mark.parametrize("options", ["--arch wse2", "--fabric 3x2", "--device numpy", "--arch wse3"])
+def test_paper_kernels(case, options, tmp_path):
+    support.check_case(case, tmp_path, *options.split())
+
+
+@cases("models", "traps")
+def test_models_and_traps(case, tmp_path):
+    also_on_numpy(support.check_case(case, tmp_path, "--fabric", "3x2"), tmp_path)
+
+
+@cases("linalg")
+def test_linear_algebra_gives_right_answers_wherever_it_runs(case, tmp_path):
+    support.matches_gfortran(case, tmp_path, "--device", "numpy")
+
+
+@pytest.mark.parametrize("sample", support.samples(), ids=lambda sample: sample.stem)
+def test_samples(sample, tmp_path):
+    run = support.check_case(sample, tmp_path)
+    assert not run.declined
+    for name in run.launches:
+        assert (
+            "SUCCESS"
+            in support.succeed([*support.F2WSE, "emulate", run.out / name / "commands.sh"], tmp_path).stdout
+        )
