@@ -34,6 +34,7 @@ ADVICE = {
     "type": "Use real, integer and logical variables in the loop; split a complex array into two real ones.",
     "unsupported": "Write it with plain loops and assignments, or move it out of the loop.",
     "call-out": "",
+    "linear-algebra": "",
     "no-stencil": "If it should move all the same, put `!$f2wse offload` before it.",
     "set-up": "",
 }

@@ -319,10 +319,10 @@ class Declarer:
         return unreadable
 
     def finish(self) -> None:
-        for symbol in self.scope.symbols():
-            if "save" in self.scope.attributes and not symbol.has("dummy", "result", "parameter"):
-                if all(constant(e.high) is not None or e.high is None for e in symbol.shape):
-                    symbol.attributes.add("save")
+        for symbol in self.scope.symbols() if "save" in self.scope.attributes else ():
+            automatic = any(e.high is not None and constant(e.high) is None for e in symbol.shape)
+            if not automatic and not symbol.has("dummy", "result", "parameter"):
+                symbol.attributes.add("save")
         for block, members in self.commons.items():
             self._lay_out(block, members)
 

@@ -193,11 +193,7 @@ class Resolver:
         """All that a text may use, for when it is not understood."""
         for name in dict.fromkeys(re.findall(r"[a-z][\w$]*", text.lower())):
             found = self.scope.lookup(name)
-            if (
-                isinstance(found, Symbol)
-                or isinstance(found, Scope | Generic)
-                or name in self.shared.externals
-            ):
+            if isinstance(found, Symbol | Scope | Generic) or name in self.shared.externals:
                 yield self._reference([(name, None)])
 
     def type(self, node: Node) -> Type:

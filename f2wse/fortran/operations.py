@@ -159,7 +159,7 @@ _OPPOSITES = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": 
 
 def negation(condition: Expr) -> Expr:
     """Only comparisons of integers are turned round, since a real may be NaN."""
-    if isinstance(condition, Operation) and condition.name in _OPPOSITES:
-        if condition.args[0].type.base == "integer":
-            return make(_OPPOSITES[condition.name], condition.args, condition.type)
+    match condition:
+        case Operation(name=name, args=args) if name in _OPPOSITES and args[0].type.base == "integer":
+            return make(_OPPOSITES[name], args, condition.type)
     return apply("not", condition)

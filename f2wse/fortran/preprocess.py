@@ -43,10 +43,15 @@ def _gfortran(chosen: str) -> tuple[str, ...]:
 def preprocess(path: Path, options: list[str], most_bytes: int) -> bytes:
     """The text with line markers. Raises InputError."""
     command = [*compiler(), "-E", "-cpp", *options, os.path.join(".", path)]
-    with tempfile.TemporaryFile() as messages:
+    with tempfile.TemporaryFile() as messages, tempfile.TemporaryDirectory(prefix="f2wse-") as scratch:
         try:
             process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=messages, process_group=0
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=messages,
+                env={**os.environ, "TMPDIR": scratch},  # a compiler that is killed leaves its files
+                process_group=0,
             )
         except OSError as problem:
             reason = f"cannot run {command[0]} to preprocess the file: {problem.strerror}"

@@ -79,7 +79,8 @@ def _units(file: SourceFile) -> list[_Unit]:
     for item in classify_all(file.lines):
         line = item.line
         expects_unit = not stack or (stack[-1].scope.contains is not None and not interfaces)
-        if expects_unit and item.kind != "end unit":
+        is_whole_program = not units and line.text.lower().replace(" ", "") in ("end", "endprogram")
+        if expects_unit and (item.kind != "end unit" or is_whole_program):
             if item.kind not in _UNITS and stack:
                 raise error(line.file, line.first, "a procedure or END should follow CONTAINS", "syntax")
             header = item if item.kind in _UNITS else None

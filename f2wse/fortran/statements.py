@@ -242,9 +242,12 @@ class BodyReader:
                 symbol = Symbol(
                     name.strip().lower(), name.strip(), inner, value.type, shape, {"associate"}, value
                 )
-                if isinstance(value, Designator) and not any(part.subscripts for part in value.parts):
-                    if value.rank == len(value.last.shape):
-                        symbol.attributes.add("alias")  # just another name
+                if (
+                    isinstance(value, Designator)
+                    and not any(part.subscripts for part in value.parts)
+                    and value.rank == len(value.last.shape)
+                ):
+                    symbol.attributes.add("alias")  # just another name
                 inner.names[symbol.name] = symbol
 
     def _foreign_construct(self, item: Classified) -> Statement:

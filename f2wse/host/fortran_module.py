@@ -54,7 +54,8 @@ def host_module(ranks: Iterable[int] = RANKS) -> str:
 module f2wse_host
   use, intrinsic :: iso_c_binding
   use f2wse_link, f2wse_run => link_run, f2wse_decline => link_decline, f2wse_close => link_close, &
-      f2wse_meet => link_meet, f2wse_resume => link_resume, f2wse_step => link_step, f2wse_locate => link_locate
+      f2wse_meet => link_meet, f2wse_resume => link_resume, f2wse_step => link_step, &
+      f2wse_locate => link_locate
   implicit none
   private
   public :: f2wse_open, f2wse_put, f2wse_get, f2wse_run, f2wse_decline, f2wse_close

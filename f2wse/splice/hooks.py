@@ -91,8 +91,9 @@ class Hooks:
     def _attach(self, block: Sequence[tree.Statement], before: Code, after: Code | None = None) -> None:
         scope = block[0].scope
         attachments = self.project.attachments[scope.file]
-        for line, hooks in ((block[0].line, (before, [])), (block[-1].lines[-1], ([], after or []))):
-            attachments.attach(line, *hooks, ends_loop=_ends_loop(attachments.whole(line), scope, block))
+        first, last = block[0].line, block[-1].lines[-1]
+        attachments.attach(first, before, [], _ends_loop(attachments.whole(first), scope, block))
+        attachments.attach(last, [], after or [], _ends_loop(attachments.whole(last), scope, block))
 
     def _ending(self, status: str, taken: tree.Jump | None) -> Code:
         meeting = when(f"f2wse_meet({self.region}, '0', '')", self._results(taken))

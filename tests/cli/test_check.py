@@ -50,17 +50,17 @@ def check(source: Path, *options: str, stdin: str = ""):
 
 
 def test_a_right_translation_passes_and_an_edit_to_its_csl_is_found(tmp_path):
-    source = plate(tmp_path)
-    done, region = check(source, "--device", "emulator")
+    source, options = plate(tmp_path, kind=8), ("--device", "emulator", "--precision", "single")
+    done, region = check(source, *options)
     assert done.returncode == 0 and "warning" not in done.stderr, done.stderr
     assert done.stdout.startswith(support.gfortran_output([source], tmp_path))
     assert 0 < region["variables"]["u"]["error"] < 1e-6
     assert re.search(r"^  u +\d\.\de-0\d +u\(\d+, \d\) at the end .* ok$", done.stdout, re.M), done.stdout
-    assert check(source, "--device", "emulator", "--tolerance", "1e-12")[0].returncode == 1
+    assert check(source, *options, "--tolerance", "1e-12")[0].returncode == 1
 
     (csl,) = tmp_path.glob("wse_out/*/pe.csl")
     csl.write_text(csl.read_text().replace("@fadds", "@fsubs", 1))
-    done, region = check(source, "--device", "emulator", "--steps", "2")
+    done, region = check(source, *options, "--steps", "2")
     assert done.returncode == 1 and "the CSL is at fault" in done.stderr and "[check-mismatch]" in done.stderr
     assert region["variables"]["u"]["cause"] == "device"
 
@@ -105,8 +105,8 @@ def test_each_call_out_runs_once_and_the_device_gets_what_it_wrote(tmp_path):
 
 
 def test_steps_keeps_a_long_run_short(tmp_path):
-    source = plate(tmp_path, steps="2000000000", inside="print *, 'step', step")
-    done, region = check(source, "--steps", "3", "--device", "emulator")
+    source = plate(tmp_path, kind=8, steps="2000000000", inside="print *, 'step', step")
+    done, region = check(source, "--steps", "3", "--device", "emulator", "--precision", "single")
     assert done.returncode == 0 and "finished" not in done.stdout, done.stderr
     assert len(re.findall(r"^ step ", done.stdout, re.M)) == region["steps"] == 3
     assert "u(" in done.stdout and "after step 3" in done.stdout

@@ -87,7 +87,7 @@ def test_any_expression_and_file_name_round_trip(value, file):
         (HEAD + "set x = tan(x) }", "there is no operator tan"),
         (HEAD + "set x = u[$0, $1] }", "runs along $1, not $0"),
         (HEAD + "set x = u[$1] }", "u takes 2 subscripts"),
-        (HEAD + "set x = " + "(" * 3000 + "x" + ")" * 3000 + "}", "nested too deeply"),
+        (HEAD + "set x = " + "(" * 30_000 + "x" + ")" * 30_000 + "}", "nested too deeply"),
     ],
     ids=lambda value: value[-24:],
 )

@@ -1,11 +1,10 @@
 """The launcher's part in a check: which visits are checked, and which requests are theirs."""
 
-from pathlib import Path
+from contextlib import suppress
 
 from f2wse.host.check.findings import CheckRequest, Findings, RegionFindings
 from f2wse.host.check.lockstep import FOLLOWING, NOT_NOW, UNHOOKED, CheckedVisit, Puts
 from f2wse.host.devices import Devices
-from f2wse.host.folder import replace_file
 from f2wse.host.protocol import STOP, Action, Link, Request
 from f2wse.host.variants import has_edited_code
 from f2wse.host.visit import Visit, Warn
@@ -65,7 +64,9 @@ class Checker:
     def finish(self) -> None:
         regions = list(self.regions.values())
         findings = Findings(self.devices.name, self.request.tolerance, regions, self.stopped)
-        replace_file(Path(self.request.result), findings.encode())
+        # After Ctrl-C the command may have removed the file, and nobody would remove a new one.
+        with suppress(FileNotFoundError), open(self.request.result, "r+b") as result:
+            result.write(findings.encode())
 
     def _hook(self, action: Action, link: Link, region: str, numbers: str, located: str) -> int:
         visit = self.visit

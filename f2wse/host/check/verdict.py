@@ -4,7 +4,6 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from f2wse.diagnostics import Diagnostic
 from f2wse.host.build import build, program_environment
@@ -42,12 +41,11 @@ def check_program(
     """Prints the table on stdout, after the program's own output, and messages on stderr."""
     app = build(translation)
     findings = Findings(settings.device, tolerance, [])
-    with tempfile.TemporaryDirectory(prefix="f2wse-") as scratch:
-        result = Path(scratch, CHECK_NAME)
-        request = CheckRequest(tolerance, steps, str(result))
+    with tempfile.NamedTemporaryFile(prefix="f2wse-") as result:
+        request = CheckRequest(tolerance, steps, result.name)
         status = _run([str(app), *arguments], {**program_environment(settings), VARIABLE: request.encode()})
-        if result.exists():
-            findings = decode(result.read_bytes())
+        if data := result.read():
+            findings = decode(data)
     replace_file(translation.folder / CHECK_NAME, findings.encode())
     for region in findings.regions:
         print("", *_table(region), sep="\n", flush=True)
