@@ -1,6 +1,7 @@
 """Fortran's operations in the IR's operators, and what the device cannot compute."""
 
 import math
+import re
 from collections.abc import Callable, Iterator
 
 from f2wse.analysis import plain
@@ -43,6 +44,15 @@ _DERIVED: dict[str, Callable[..., ir.Expr]] = {
 }
 
 
+def _runs(mask: int) -> Iterator[tuple[int, int]]:
+    """For each run of ones, its lowest bit and the bit above it."""
+    return (found.span() for found in re.finditer("1+", f"{mask:b}"[::-1]))
+
+
+def _low_bits(x: ir.Expr, count: int) -> ir.Expr:
+    return op("modulo", x, const(2**count)) if count else const(0)
+
+
 def operation(node: tree.Operation, args: list[ir.Expr]) -> ir.Expr:
     """Of a node that has passed `obstacles`."""
     match node.name, args:
@@ -54,7 +64,10 @@ def operation(node: tree.Operation, args: list[ir.Expr]) -> ir.Expr:
         case "pow", [x, n]:
             return op("powi" if n.type is ir.Type.INT else "pow", x, n)
         case "iand", [x, ir.Const(mask)]:
-            return op("modulo", x, const(int(mask) + 1))
+            total: ir.Expr = const(0)
+            for low, high in _runs(int(mask)):
+                total = op("add", total, op("sub", _low_bits(x, high), _low_bits(x, low)))
+            return total
     return _DERIVED[node.name](*args) if node.name in _DERIVED else op(node.name, *args)
 
 
@@ -69,7 +82,7 @@ def is_supported(node: tree.Operation) -> bool:
         return False
     if node.name == "iand":
         mask = constant(node.args[1])
-        return mask is not None and 0 < mask < LARGEST_INT and mask & (mask + 1) == 0
+        return mask is not None and 0 <= mask < 2**30
     return node.name == "convert" or node.name in _DERIVED or node.name in OPERATORS
 
 

@@ -116,10 +116,15 @@ class _Splitter:
         on_host = storage.role == "host" and not swapped and len(self.dims[storage]) < storage.rank
         on_host = on_host and not storage.members
 
-        def is_settled(subscript: Expr) -> bool:
-            return constant(subscript) is not None or (on_host and is_fixed(subscript))
+        def is_settled(dim: int) -> bool:
+            subscripts = {items[dim] for items in own}
+            if all(constant(subscript) is not None for subscript in subscripts):
+                return True
+            is_looked_up = any(access.subscripts for access in plain.loads(*subscripts))
+            must_repeat = len(subscripts) > (self.shapes.extent((storage, dim)) or len(subscripts))
+            return on_host and all(map(is_fixed, subscripts)) and not (is_looked_up and must_repeat)
 
-        return [dim for dim in self.dims[storage] if not all(is_settled(items[dim]) for items in own)]
+        return [dim for dim in self.dims[storage] if not is_settled(dim)]
 
     def access(self, node: Expr) -> Expr:
         if not isinstance(node, Load) or node.storage not in self.dims or is_fixed(node):

@@ -86,7 +86,18 @@ class Dependences:
             return False
         if first.operator == "set" and first.value != second.value:
             return False
+        if (
+            first is not second
+            and first.operator == "add"
+            and self._is_apart(first)
+            and self._is_apart(second)
+        ):
+            return True
         return not any(index in self.free for index in plain.indices(first.target, second.target))
+
+    def _is_apart(self, item: Item) -> bool:
+        """Whether each pass has an element of the target to itself."""
+        return self.ranges[item].keys() <= plain.indices(item.target)
 
     def is_idle(self, item: Item, index: Index) -> bool:
         """Whether every pass does the same, so that one is enough."""

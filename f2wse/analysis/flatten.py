@@ -1,5 +1,6 @@
 """A loop nest to a list of items. Branches become guards, and each scalar one temporary per assignment."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -26,6 +27,10 @@ class Flattener(Points):
         self.live = live
         self.decisions = decisions
         self._left: dict[Index, Storage] = {}  # for each loop with an EXIT, whether that has been taken
+        targets = {s.target for s in plain.walk([nest]) if isinstance(s, Store) and s.target.subscripts}
+        counts = Counter(target.storage for target in targets)
+        # Each point adds to its neighbours too, as fluxes do. Such sums may be taken in any order.
+        self._scattered = {storage for storage, number in counts.items() if number > 1}
 
     def run(self) -> list[Item]:
         self._loop(self.nest)
@@ -79,7 +84,9 @@ class Flattener(Points):
             return
         place = self.homes.get(storage) or self._with_subscripts(target)
         is_shared = any(level.index not in plain.indices(place) for level in self.levels)
-        fold = fold_of(target, value) if is_shared and not deferred else None
+        fold = fold_of(target, value) if (is_shared or storage in self._scattered) and not deferred else None
+        if fold and not is_shared and fold[0] != "add":
+            fold = None
         operator, value, condition = fold or (None, value, TRUE)
         self._write(place, self._value(value), self._tests(self._value(condition)), deferred, operator)
 

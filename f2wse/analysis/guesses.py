@@ -221,8 +221,12 @@ class Guesses:
             if isinstance(subscript, Triplet):
                 first = self.of(subscript.low) if subscript.low else low
                 last = self.of(subscript.high) if subscript.high else high
-                section.append((Guess(integer(1), known=True), _count(first, last) or high))
+                step = self.of(subscript.step) if subscript.step else _ONE
+                section.append((_ONE, _count(first, last, step) or high))
         return section
+
+
+_ONE = Guess(integer(1), known=True)
 
 
 def combined(name: str, args: list[Guess | None], type: tree.Type) -> Guess | None:
@@ -233,9 +237,9 @@ def combined(name: str, args: list[Guess | None], type: tree.Type) -> Guess | No
     return Guess(value, all(arg.known for arg in present)) if isinstance(value, Literal) else None
 
 
-def _count(low: Guess | None, high: Guess | None) -> Guess | None:
-    if not low or not high:
+def _count(low: Guess | None, high: Guess | None, step: Guess | None = _ONE) -> Guess | None:
+    if not low or not high or not step or not constant(step.value):
         return None
-    value = apply("add", apply("sub", high.value, low.value), integer(1))
+    value = apply("div", apply("add", apply("sub", high.value, low.value), step.value), step.value)
     count = literal(max(constant(value) or 0, 0), tree.INTEGER)
-    return Guess(count, low.known and high.known) if count else None
+    return Guess(count, low.known and high.known and step.known) if count else None

@@ -1,11 +1,12 @@
 """Statements to a region. An attempt that meets an obstacle decides something, and the next starts afresh."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
 from f2wse.analysis import arithmetic, plain
 from f2wse.analysis.axes import Axes
+from f2wse.analysis.clocks import close_calls, with_counted_clocks
 from f2wse.analysis.components import split_components
 from f2wse.analysis.context import Context, Decisions, Retry
 from f2wse.analysis.coverage import privatise
@@ -15,7 +16,7 @@ from f2wse.analysis.expand import Expander
 from f2wse.analysis.flatten import Flattener
 from f2wse.analysis.interface import Interface
 from f2wse.analysis.lifted import Lifted
-from f2wse.analysis.linear import linear
+from f2wse.analysis.linear import count, linear
 from f2wse.analysis.liveness import Liveness
 from f2wse.analysis.lower import Lowering
 from f2wse.analysis.pauses import Pauses, lent_sizes
@@ -78,7 +79,7 @@ class _Attempt:
         self._needed: dict[Storage, bool] = {}
 
     def run(self) -> Candidate:
-        whole = self.expander.run()
+        whole = with_counted_clocks(self.expander.run(), self.facts)
         self.is_final = False
         pointers = group_pointers(whole, self._liveness(whole).block, self.facts, self.origin)
         block = self._liveness(pointers.block).block
@@ -89,7 +90,8 @@ class _Attempt:
         self.decisions.unroll(shapes.short_loops())
         block = split_components(block, shapes, self.decisions)
         block = self._with_work_arrays(block, self._shapes(block))
-        live = self._liveness(block)
+        grid_loops = self._shapes(block).grid_loops
+        live = self._liveness(block, lambda loop: loop.index in grid_loops and self._runs(loop))
         shapes = self._shapes(live.block)
         if shapes.root & shapes.grid_loops:
             raise NotATimeLoop
@@ -101,6 +103,7 @@ class _Attempt:
         axes = Axes(block, set(shapes.by_storage) - shapes.fields, self.sweeps)
         self._host(axes.problems)
         lifted = self._lowered(block, shapes, axes, live, pointers)
+        lifted = replace(lifted, cautions=tuple(close_calls(live.block)))
         vectors = [s for s in plain.walk(block) if isinstance(s, Vector)]
         is_large = any(shapes.likely_size(storage) >= SMALLEST_GRID for storage in shapes.fields)
         computes = is_large and any(a.storage in shapes.fields for s in vectors for a in plain.reads(s))
@@ -130,8 +133,11 @@ class _Attempt:
             *(flag for flag, _ in self.expander.ways_out),
         }
 
-    def _liveness(self, block: Block) -> Liveness:
-        return Liveness(block, (storage for storage in self._results(block) if not storage.rank))
+    def _liveness(self, block: Block, runs: Callable[[Loop], bool] | None = None) -> Liveness:
+        return Liveness(block, (storage for storage in self._results(block) if not storage.rank), runs=runs)
+
+    def _runs(self, loop: Loop) -> bool:
+        return self.facts.assume(linear(count(loop.first, loop.last, loop.step)) - 1, loop.origin)
 
     def _with_work_arrays(self, block: Block, shapes: Shapes) -> Block:
         for first, second in shapes.exchanges:

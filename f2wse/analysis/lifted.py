@@ -40,3 +40,4 @@ class Lifted:
     targets: Mapping[Storage, tuple[Storage, ...]]  # for each pointer's tag, what its values stand for
     ways_out: tuple[tuple[Storage, tree.Jump], ...]  # flags that ask the host to jump when the region ends
     hosted: tuple[Declined, ...]  # why each call-out is one
+    cautions: tuple[Declined, ...] = ()  # what the user should know although it is offloaded

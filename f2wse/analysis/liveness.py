@@ -1,6 +1,6 @@
 """Which scalars hold a value that is still needed. Stores of other values are dropped."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from f2wse.analysis import callouts, plain
@@ -10,8 +10,15 @@ Live = frozenset[Storage]
 
 
 class Liveness:
-    def __init__(self, block: Block, results: Iterable[Storage], with_host: bool = True) -> None:
-        """`results` are the scalars that are needed after the block."""
+    def __init__(
+        self,
+        block: Block,
+        results: Iterable[Storage],
+        with_host: bool = True,
+        runs: Callable[[Loop], bool] | None = None,
+    ) -> None:
+        """`results` are the scalars that are needed after the block. `runs` says that a loop is not empty."""
+        self._runs = runs
         self.after: dict[Index, Live] = {}  # when the loop has ended
         self.carried: dict[Index, Live] = {}  # what an iteration takes from before it
         self._shared = [s for s in plain.used(block) if not s.rank and with_host]
@@ -64,4 +71,6 @@ class Liveness:
                 break
         if not body and isinstance(loop, Loop) and counter not in live:
             return None, live
+        if isinstance(loop, Loop) and self._runs and (leaving - needed) & plain.written(body):
+            leaving = frozenset() if self._runs(loop) else leaving
         return replace(loop, body=body), leaving | needed

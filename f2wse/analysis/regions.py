@@ -212,6 +212,11 @@ class _Search:
             return False
         self.found.regions.append(lifted)
         self.settled.update(lifted.statements)
+        for caution in lifted.cautions:
+            where = caution.source or lifted.region.source
+            self.found.notes.append(
+                Diagnostic(where.file, where.line, "warning", caution.reason, caution.code)
+            )
         for pause in lifted.pauses:
             for statement, problem in zip(pause.host.statements, pause.host.reasons, strict=True):
                 line, is_expected = statement.line, problem.code in callouts.EXPECTED

@@ -5,6 +5,7 @@ from typing import Literal as OneOf
 
 from f2wse.analysis import callouts
 from f2wse.analysis.context import Context
+from f2wse.analysis.effects import is_target
 from f2wse.analysis.plain import Declined, Frame, Storage
 from f2wse.analysis.storages import Storages
 from f2wse.fortran.source import SourceFile
@@ -31,6 +32,11 @@ def lineage(storage: Storage) -> list[Storage]:
     return [*lineage(storage.parent), storage] if storage.parent else [storage]
 
 
+def is_in_records(storage: Storage) -> bool:
+    """Whether it is one component of every element of an array."""
+    return any(part.parent and part.parent.rank and not part.selection for part in lineage(storage))
+
+
 class Routes:
     def __init__(self, context: Context, storages: Storages, site: Scope) -> None:
         self.context = context
@@ -51,6 +57,8 @@ class Routes:
         return self.found[storage]
 
     def _route(self, storage: Storage, frame: Frame) -> Route:
+        if is_in_records(storage) and is_target(storage.path):
+            raise Declined("alias", f"a pointer may reach {storage.name}, which lies in an array of records")
         root, *components = parts = lineage(storage)
         route = self._variable(root.path[0], frame)
         scope = route.owner if route.is_pointer and route.owner else self.site

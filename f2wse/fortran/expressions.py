@@ -91,6 +91,8 @@ class Resolver:
             found = unit.names[name] = Symbol(name, spelling, unit, implicit_type(self.scope, name))
             if source := self._absent_source(name):
                 found.type, found.obstacle = UNKNOWN, f"it may come from {source}, whose source is not given"
+            elif found.type is not UNKNOWN:
+                found.attributes.add("undeclared")
                 found.attributes.add("foreign")
             if "save" in unit.attributes:
                 found.attributes.add("save")

@@ -95,6 +95,7 @@ _DUMMIES = {
     **dict.fromkeys(("size", "lbound", "ubound"), "array dim? kind?"),
     **dict.fromkeys(("any", "all", "count"), "mask dim?"),
     **{"atan2": "y x", "sign": "a b", "merge": "tsource fsource mask", "norm2": "x", "shape": "source"},
+    "btest": "i pos",
     **{"dot_product": "vector_a vector_b", "cshift": "array shift dim?", "spread": "source dim ncopies"},
     **{"eoshift": "array shift boundary? dim?", "reshape": "source shape", "allocated": "array"},
     **{"matmul": "matrix_a matrix_b", "transpose": "matrix"},
@@ -192,6 +193,10 @@ def _elemental(name: str, placed: list[Expr | None]) -> Expr | None:
             return None
         type = Type("real" if name in ("real", "aint", "anint") else "integer", kind)
         return convert(first, type) if name in ("real", "int") else make(name, (first,), type)
+    if name == "btest":
+        bit = constant(args[1])
+        mask = literal(2**bit, first.type) if bit is not None and 0 <= bit < 64 else None
+        return mask and apply("ne", apply("iand", first, mask), integer(0))
     if name == "dim":
         difference = apply("sub", *args)
         return apply("max", difference, literal(0, difference.type) or integer(0))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from f2wse.fortran import transfers, tree
 from f2wse.fortran.expressions import Globals, Resolver, designate, implicit_type, steps
+from f2wse.fortran.goto_loops import BACKWARDS, with_goto_loops
 from f2wse.fortran.operations import TRUE, apply, integer
 from f2wse.fortran.parse import Classified, Unreadable, classify, name_of, parse
 from f2wse.fortran.source import Line, error
@@ -48,6 +49,7 @@ class BodyReader:
     unreadable: list[Line]
     declare: Callable[[Scope, list[Classified], int], int]  # reads a BLOCK's declarations from a position
     position: int = 0
+    goes_back: bool = False  # whether a GO TO has jumped backwards so far
     open: list[_Open] = field(default_factory=list)
 
     @property
@@ -69,6 +71,8 @@ class BodyReader:
             found.append(self._statement(self.items[self.position - 1]))
             if label is not None and self.items[self.position - 1].line.label == label:
                 break
+        if self.goes_back:
+            return with_goto_loops(tuple(found), [item.line for item in self.items])
         return tuple(found)
 
     def _statement(self, item: Classified) -> Statement:
@@ -374,7 +378,8 @@ class BodyReader:
         lines = (item.line,)
         ahead = next((i for i in self.items[self.position :] if i.line.label == label), None)
         if ahead is None:
-            return HostOnly(lines, self.scope, "a GO TO that jumps backwards", labels=(label,))
+            self.goes_back = True
+            return HostOnly(lines, self.scope, BACKWARDS, labels=(label,))
         if ahead.kind != "end":
             return tree.Jump(lines, self.scope, "skip", ahead.line)
         # It lands on the end of a construct: find which, by counting the ends on the way.

@@ -59,7 +59,7 @@ module f2wse_host
   implicit none
   private
   public :: f2wse_open, f2wse_put, f2wse_get, f2wse_run, f2wse_decline, f2wse_close
-  public :: f2wse_meet, f2wse_resume, f2wse_step, f2wse_locate
+  public :: f2wse_meet, f2wse_resume, f2wse_step, f2wse_locate, f2wse_ticks
 
   ! Spliced code sets this to enter an inlined procedure again, for a call-out or for its saved variables.
   integer, public :: f2wse_entry = 0
@@ -72,6 +72,20 @@ module f2wse_host
 
 {newline.join(generics)}
 contains
+
+  ! How often `step` is added to `start` until that, plus `offset`, reaches `limit` or, `strictly`, passes it.
+  integer function f2wse_ticks(start, step, offset, limit, strictly) result(ticks)
+    real(c_double), intent(in) :: start, step, offset, limit
+    logical, intent(in) :: strictly
+    real(c_double), volatile :: time
+    ticks = huge(ticks)
+    if (.not. limit - offset - start < 1d9 * step) return  ! no run gets so far
+    time = start
+    do ticks = 0, huge(ticks) - 1
+      if (time + offset > limit .or. (time + offset >= limit .and. .not. strictly)) return
+      time = time + step
+    end do
+  end function f2wse_ticks
 
 {newline.join(procedures)}
 end module f2wse_host

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from f2wse.backend import Program, compile_region
 from f2wse.diagnostics import Diagnostic
@@ -20,6 +20,7 @@ from f2wse.ir.verify import verify
 from f2wse.splice import FrontOptions, Offload, offload
 
 RECURSION_LIMIT = 20_000  # a sum of n terms is a tree n deep
+_CUTS = (8, 12, 14)  # off each nominal size, which is about 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +67,7 @@ def produce(inputs: Inputs, options: Options, memory: Memory) -> Product:
     )
     with deep_recursion(), remembering(memory):
         front = offload(inputs.sources, choices, compiler.vet)
-        regions = tuple(Compiled(o.region, o.statements, *compiler.compiled(o.region)) for o in front.regions)
+        regions = tuple(replace(compiler.compiled(o.region), statements=o.statements) for o in front.regions)
     if options.strict and not regions:
         reasons = "".join(f"\n  {diagnostic}" for diagnostic in front.declined)
         text = f"nothing was offloaded{reasons and ':'}{reasons}"
@@ -80,7 +81,7 @@ class _Compiler:
 
     def __init__(self, settings: Settings) -> None:
         self.target = target_for(settings)
-        self.done: list[tuple[Region, Program, Files]] = []
+        self.done: list[tuple[Region, Compiled]] = []
 
     def vet(self, region: Region) -> None:
         if region.name in (makefile.APP, makefile.SOURCES):
@@ -92,15 +93,34 @@ class _Compiler:
         except Exception as error:  # the original loop is still a right answer
             raise Refusal("internal-error", describe_bug(error), region.source) from error
 
-    def compiled(self, region: Region) -> tuple[Program, Files]:
-        for known, program, files in self.done:
+    def compiled(self, region: Region) -> Compiled:
+        for known, compiled in self.done:
             if known is region or known == region:
-                return program, files
+                return compiled
         verify(region)
-        sizes = sizes_of(region)
-        program = compile_region(region, sizes, self.target)
-        self.done.append((region, program, region_files(region, sizes, self.target.arch, program)))
-        return self.done[-1][1:]
+        self.done.append((region, self._first_that_compiles(region)))
+        return self.done[-1][1]
+
+    def _first_that_compiles(self, region: Region) -> Compiled:
+        """A made-up size may be more than an array of fixed size allows. That says nothing about a run."""
+        refusals = []
+        for trial in _with_smaller_sizes(region):
+            sizes = sizes_of(trial)
+            try:
+                program = compile_region(trial, sizes, self.target)
+                return Compiled(trial, (), program, region_files(trial, sizes, self.target.arch, program))
+            except Refusal as refusal:
+                refusals.append(refusal)
+                if refusal.code != "out-of-bounds":
+                    break
+        raise refusals[0]
+
+
+def _with_smaller_sizes(region: Region) -> Iterator[Region]:
+    yield region
+    for cut in _CUTS if not all(size.known for size in region.sizes) else ():
+        sizes = (s if s.known or s.value <= cut else replace(s, value=s.value - cut) for s in region.sizes)
+        yield replace(region, sizes=tuple(sizes))
 
 
 def _notes(compiled: Compiled, settings: Settings) -> Iterator[Diagnostic]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from f2wse.host import sentinels
 from f2wse.host.protocol import Array, Layout
 from f2wse.ir.nodes import Type
 
@@ -24,6 +25,9 @@ def widened(value: Array, layout: Layout, current: Array | None) -> Array:
         wide = value.astype(layout.dtype)
     if current is None:
         return wide
+    if layout.type is Type.REAL and not value.ndim and abs(value) == np.finfo(np.float32).max:
+        kept = current if abs(current) >= sentinels.SMALLEST else np.finfo(np.float64).max
+        return np.asarray(np.copysign(kept, wide))
     return np.where(narrowed(current, layout.type).view(np.int32) == value.view(np.int32), current, wide)
 
 

@@ -7,12 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
+from f2wse.host import sentinels
 from f2wse.host.devices import Device, Devices
 from f2wse.host.errors import DeviceFault, RunError
 from f2wse.host.exposure import Span, evaluate, exposed
 from f2wse.host.protocol import Array, Layout
 from f2wse.host.values import narrowed, overflowing, overlap, underflowing, widened
 from f2wse.ir.nodes import Field, Intent, Region, Scalar, Size, Source, Table, Type
+from f2wse.ir.operators import LARGEST_REAL
 from f2wse.ir.refusal import Refusal
 from f2wse.ir.walk import writes
 
@@ -174,12 +176,18 @@ class Visit:
         used: Array | bool = True
         if not isinstance(self.declared[name], Size):
             used = exposed(self.region, name, self._bounds(name), self.sizes, at_start=at_start)
+        if np.any(large & used) and self._is_sentinel(name, value):
+            return np.asarray(np.copysign(LARGEST_REAL, value), np.float32)
         if np.any(large & used):
             raise self._refusal("overflow", f"{name} holds {value[large & used][0]}, too large for 32 bits")
         if np.any(small & used):
             text = f"{name} holds {value[small & used][0]}, which underflows in single precision"
             self.warn(self.region.source, text, "underflow")
         return narrow
+
+    def _is_sentinel(self, name: str, value: Array) -> bool:
+        is_huge = not value.ndim and value.dtype.kind == "f" and abs(value) >= sentinels.SMALLEST
+        return bool(is_huge) and sentinels.is_only_compared(self.region, name, bool(value > 0))
 
     def _check_results(self) -> None:
         """Double precision has the range to give numbers where single has given none."""

@@ -78,8 +78,11 @@ class Edits:
         """Also before the directives that belong to the statement."""
         self.insert(min([line.first, *(d.line for d in self._gap(line, -1))]), rank, code)
 
-    def wrap(self, first: Line, last: Line, opening: Code, closing: Code) -> None:
-        """With as many of the directives around them as belong together."""
+    def wrap(self, first: Line, last: Line, opening: Code, closing: Code, owns_label: bool = False) -> None:
+        """With as many of the directives around them as belong together.
+
+        `owns_label` says that only these lines jump to the label of the first.
+        """
         above, below = self._gap(first, -1), self._gap(last, 1)
         choices = (
             (above[start:], below[:end])
@@ -87,7 +90,7 @@ class Edits:
             for end in range(len(below), -1, -1)
         )
         above, below = next(pair for pair in choices if _is_balanced(*pair))
-        if first.label:  # a jump to it must not land inside the new construct
+        if first.label and not owns_label:  # a jump to it must not land inside the new construct
             self._unlabelled.add(first.first)
             opening = [Labelled(first.label, "continue"), *opening]
         self.insert(above[0].line if above else first.first, Rank.OPENING, opening)

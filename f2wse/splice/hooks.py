@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from f2wse.analysis.lifted import Lifted, Pause
 from f2wse.analysis.plain import Frame, Storage
 from f2wse.analysis.pointers import NULL
-from f2wse.analysis.routes import lineage
+from f2wse.analysis.routes import is_in_records
 from f2wse.fortran import tree
+from f2wse.fortran.goto_loops import is_goto_loop
 from f2wse.fortran.source import Line
 from f2wse.ir.nodes import Intent, Swap
 from f2wse.ir.walk import statements
@@ -71,8 +72,7 @@ class Hooks:
         for name in (
             name for pause in self.lifted.pauses for name in self._far(pause, pause.reads + pause.writes)
         ):
-            parts = lineage(self.lifted.variables[name])
-            if name in moved or any(p.parent and p.parent.rank and not p.selection for p in parts):
+            if name in moved or is_in_records(self.lifted.variables[name]):
                 return f"{name} has no fixed place in memory during the call-outs in procedures"
         return None
 
@@ -85,7 +85,8 @@ class Hooks:
         first = self.lifted.statements[0]
         if time_loop(self.lifted.region) and isinstance(first, tree.Do | tree.While):
             hook = when(f"f2wse_step({self.region})", self._results(None))
-            self.project.attachments[first.scope.file].attach(first.line, [], hook, ends_loop=False)
+            before, after = (hook, []) if is_goto_loop(first) else ([], hook)
+            self.project.attachments[first.scope.file].attach(first.line, before, after, ends_loop=False)
         return self._ending(status, None)
 
     def _attach(self, block: Sequence[tree.Statement], before: Code, after: Code | None = None) -> None:

@@ -6,7 +6,10 @@ from functools import partial
 from f2wse.analysis.lifted import Lifted, Pause
 from f2wse.analysis.plain import Frame, Storage
 from f2wse.analysis.pointers import NULL
+from f2wse.analysis.routes import is_in_records
 from f2wse.fortran import tree
+from f2wse.fortran.goto_loops import is_goto_loop
+from f2wse.fortran.text import names as names_in
 from f2wse.fortran.tree import INTEGER, LOGICAL
 from f2wse.ir.nodes import Field, Intent, Scalar, Table
 from f2wse.splice.copies import copied
@@ -20,7 +23,18 @@ def splice(lifted: Lifted, project: Project, checked: bool) -> None:
     """`checked` adds the hooks of `f2wse check`."""
     first, last = lifted.statements[0], lifted.statements[-1]
     opening, closing = _Site(lifted, project).code(checked)
-    project.edits[first.scope.file].wrap(first.line, last.lines[-1], indented(opening), indented(closing))
+    opening = [*_mention_undeclared(lifted.statements), *opening]
+    edits = project.edits[first.scope.file]
+    edits.wrap(first.line, last.lines[-1], indented(opening), indented(closing), is_goto_loop(first))
+
+
+def _mention_undeclared(statements: tree.Block) -> Code:
+    """gfortran makes an undeclared variable local to the BLOCK in which it first appears."""
+    own = statements[0].scope.unit.names
+    words = (word for statement in statements for line in statement.lines for word in names_in(line.text))
+    symbols = (own.get(word) for word in dict.fromkeys(words))
+    undeclared = [s.spelling for s in symbols if isinstance(s, tree.Symbol) and s.has("undeclared")]
+    return [f"if (.false.) print *, {', '.join(undeclared)}"] if undeclared else []
 
 
 class _Site:
@@ -109,7 +123,15 @@ class _Site:
         return self.names.local(f"first_{list(self.lifted.routes).index(size)}", size.type)
 
     def _puts(self, names: Iterable[str]) -> Code:
-        return [f"call f2wse_put('{name}', {self.text(self.lifted.variables[name])})" for name in names]
+        code: Code = []
+        for name in names:
+            storage = self.lifted.variables[name]
+            text = self.text(storage)
+            if is_in_records(storage):  # the compiler's own copies would all lie at one address
+                copy = self.names.local(f"copy_{name}", storage.type, ", allocatable", storage.rank)
+                code, text = [*code, f"{copy} = {text}"], copy
+            code.append(f"call f2wse_put('{name}', {text})")
+        return code
 
     def _gets(self, names: Iterable[str]) -> Code:
         storages = {name: self.lifted.variables[name] for name in names}

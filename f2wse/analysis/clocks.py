@@ -1,0 +1,125 @@
+"""Keeps single precision from changing the number of steps.
+
+Ten times 0.1 is below 1 in double precision and above it in single. So a real(8) time that only ever
+grows by a fixed step is counted in an integer, and the host finds the count at which it passes a limit.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from f2wse.analysis import callouts, plain
+from f2wse.analysis.facts import Facts
+from f2wse.analysis.plain import Block, Declined, Loop, Origin, Repeat, Storage, Store, is_fixed, load
+from f2wse.fortran.operations import COMPARISONS, FALSE, TRUE, apply, convert, integer
+from f2wse.fortran.tree import INTEGER, Expr, Operation
+
+_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+
+
+def with_counted_clocks(block: Block, facts: Facts) -> Block:
+    for tick, step in list(_ticks(block)):
+        block = _counted(block, tick.origin, tick.target.storage, step, facts)
+    return block
+
+
+def close_calls(block: Block) -> Iterator[Declined]:
+    """The real(8) tests that no field takes part in. Round numbers often lie right on their thresholds."""
+    stores = [s for s in plain.walk(block) if isinstance(s, Store) and not s.target.subscripts]
+    plain_numbers = {store.target.storage for store in stores}
+
+    def is_plain(expr: Expr) -> bool:
+        return all(a.storage in plain_numbers or a.type.base != "real" for a in plain.accesses(expr))
+
+    while from_data := {s.target.storage for s in stores if not is_plain(s.value)} & plain_numbers:
+        plain_numbers -= from_data
+    for statement in plain.walk(block):
+        for node in (node for expr in plain.expressions(statement) for node in plain.nodes(expr)):
+            if _is_wide_test(node) and not is_fixed(node) and is_plain(node):
+                reason = (
+                    f"`{plain.show(node)[:60]}` is tested in single precision, so a value at the threshold "
+                    "may fall on the other side; test an integer count to be sure"
+                )
+                yield Declined("close-call", reason, statement.origin)
+
+
+def _is_wide_test(node: Expr) -> bool:
+    if not isinstance(node, Operation) or node.name not in COMPARISONS:
+        return False
+    is_sign_test = any(getattr(arg, "value", None) == 0 for arg in node.args)
+    return node.args[0].type.base == "real" and node.args[0].type.kind > 4 and not is_sign_test
+
+
+def _ticks(block: Block) -> Iterator[tuple[Store, Expr]]:
+    """The stores `t = t + step` beside the nests, where nothing else changes `t`."""
+    everything = list(plain.walk(block))
+    stores = [s for s in everything if isinstance(s, Store)]
+    hosts = [s for s in everything if isinstance(s, plain.Host)]
+    for store in _beside_nests(block, in_time_loop=False):
+        clock = store.target.storage
+        step = _offset(store.value, clock)
+        if (
+            step
+            and (clock.role, clock.rank, clock.type.base, clock.type.kind) == ("host", 0, "real", 8)
+            and sum(other.target.storage is clock for other in stores) == 1
+            and not any(callouts.may_write(host, clock) for host in hosts)
+        ):
+            yield store, step
+
+
+def _beside_nests(block: Block, in_time_loop: bool) -> Iterator[Store]:
+    for statement in block:
+        if isinstance(statement, Store) and in_time_loop:
+            yield statement
+        inside = in_time_loop
+        if isinstance(statement, Loop | Repeat):
+            own = (s.target for s in plain.walk(statement.body) if isinstance(s, Store))
+            has_nest = any(isinstance(s, Loop) for s in plain.walk(statement.body))
+            if not has_nest or any(t.storage.rank > 1 and statement.index in plain.indices(t) for t in own):
+                continue
+            inside = True
+        for inner in plain.blocks(statement):
+            yield from _beside_nests(inner, inside)
+
+
+def _offset(expr: Expr, clock: Storage) -> Expr | None:
+    """`c`, if the expression is the clock plus a fixed `c`."""
+    if not isinstance(expr, Operation) or expr.name not in ("add", "sub"):
+        return None
+    left, right = expr.args
+    if left == load(clock) and is_fixed(right):
+        return right if expr.name == "add" else apply("neg", right)
+    return left if expr.name == "add" and right == load(clock) and is_fixed(left) else None
+
+
+def _counted(block: Block, origin: Origin, clock: Storage, step: Expr, facts: Facts) -> Block:
+    start = load(replace(clock, fixed=True))  # as the host has it when the region begins
+    ticks = load(Storage(f"{clock.name}_ticks", INTEGER))
+    zero = convert(integer(0), clock.type)
+
+    def exact(node: Expr) -> Expr:
+        if not isinstance(node, Operation) or node.name not in _MIRRORED:
+            return node
+        for name, (own, limit) in ((node.name, node.args), (_MIRRORED[node.name], node.args[::-1])):
+            offset = zero if own == load(clock) else _offset(own, clock)
+            if offset and is_fixed(limit):
+                reason = f"{clock.name} does not grow from step to step"
+                facts.require(apply("gt", step, zero), reason, origin)
+                strictly = TRUE if name in ("le", "gt") else FALSE
+                due = Operation("f2wse_ticks", (start, step, offset, limit, strictly), INTEGER, 0)
+                return apply("lt" if name in ("lt", "le") else "ge", ticks, due)
+        return node
+
+    def ticking(body: Block) -> Block:
+        result: list[plain.Statement] = []
+        for statement in body:
+            if isinstance(statement, Store) and statement.target.storage is clock:
+                now = apply("add", start, apply("mul", convert(ticks, clock.type), step))
+                result += [
+                    Store(origin, ticks, apply("add", ticks, integer(1))),
+                    replace(statement, value=now),
+                ]
+            else:
+                result.append(plain.map_blocks(statement, ticking))
+        return tuple(result)
+
+    return (Store(block[0].origin, ticks, integer(0)), *ticking(plain.rewrite_block(block, exact)))
