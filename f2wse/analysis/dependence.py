@@ -1,8 +1,8 @@
 """Which items of a nest must run before which, and across which passes of their loops."""
 
+from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
 
 from f2wse.analysis import plain
 from f2wse.analysis.facts import Facts
@@ -20,7 +20,7 @@ class Access:
     item: Item
     element: Load
     is_write: bool
-    order: tuple[int, bool]
+    shape: int  # the same for accesses that the test cannot tell apart
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +33,18 @@ class Edge:
     is_harmless: bool  # a vector statement keeps it by itself
 
 
+def _key(amount: Linear) -> object:
+    return frozenset(amount.terms.items()), amount.constant
+
+
+def _pairs(accesses: Sequence[Access]) -> Iterator[tuple[Access, Access]]:
+    """Those with a write, each in the order of the items."""
+    writes = [position for position, access in enumerate(accesses) if access.is_write]
+    for position, first in enumerate(accesses):
+        later = range(position, len(accesses)) if first.is_write else writes[bisect_left(writes, position) :]
+        yield from ((first, accesses[other]) for other in later)
+
+
 class Dependences:
     """Loops that are not `free` run pass by pass around the items, so their counters are constants."""
 
@@ -42,30 +54,38 @@ class Dependences:
         self.facts = facts
         self.written = {item.target.storage for item in items}
         self.ranges = {item: narrowed(item, free)[0] for item in items}
+        # Unrolled code repeats a few shapes of access very often, and the test looks at nothing else.
+        self._shapes: dict[object, int] = {}
+        self._known: dict[tuple[int, int], Signs | None] = {}
 
     def edges(self) -> list[Edge]:
         found: dict[Storage, list[Access]] = {}
-        for position, item in enumerate(self.items):
-            for element in item.reads():
-                if element.storage in self.written:
-                    found.setdefault(element.storage, []).append(
-                        Access(item, element, False, (position, False))
-                    )
-            found.setdefault(item.target.storage, []).append(
-                Access(item, item.target, True, (position, True))
-            )
-        pairs = (pair for own in found.values() for pair in combinations_with_replacement(own, 2))
-        return [edge for a, b in pairs if a.is_write or b.is_write for edge in self._between(a, b)]
+        for item in self.items:
+            setting = self._setting(item)
+            reads = ((element, False) for element in item.reads() if element.storage in self.written)
+            for element, is_write in (*reads, (item.target, True)):
+                key = (setting, bool(element.storage.members), element.subscripts)
+                access = Access(item, element, is_write, self._shapes.setdefault(key, len(self._shapes)))
+                found.setdefault(element.storage, []).append(access)
+        self.facts.spend(sum(len(own) * sum(a.is_write for a in own) for own in found.values()))
+        return [edge for own in found.values() for a, b in _pairs(own) for edge in self._between(a, b)]
+
+    def _setting(self, item: Item) -> int:
+        """A number for the item's loops and for what its guards say of their counters."""
+        ends = [(*map(_key, own.lows), None, *map(_key, own.highs)) for own in self.ranges[item].values()]
+        strides = [(_key(amount), modulus) for amount, modulus in congruences(item)]
+        return self._shapes.setdefault((item.levels, *ends, *strides), len(self._shapes))
 
     def _between(self, a: Access, b: Access) -> Iterator[Edge]:
         """`a` does not stand after `b`."""
         if a.is_write and b.is_write and self._commute(a.item, b.item):
             return
-        signs = self._signs(a, b)
-        if signs is None:
+        if (a.shape, b.shape) not in self._known:
+            self._known[a.shape, b.shape] = self._signs(a, b)
+        if (signs := self._known[a.shape, b.shape]) is None:
             return
         at_once = frozenset(i for i in b.item.deferred if not a.is_write and signs.get(i, _SAME) != _SAME)
-        signs |= dict.fromkeys(at_once, _SAME)
+        signs = signs | dict.fromkeys(at_once, _SAME)
         for source, sink, sign in ((a, b, 1), (b, a, -1))[: 1 if a is b else 2]:
             own = {index: frozenset(s * sign for s in possible) for index, possible in signs.items()}
             for index, possible in own.items():

@@ -10,6 +10,12 @@ from f2wse.analysis.plain import Bound, Declined, Load, Origin, Status, is_fixed
 from f2wse.fortran.operations import FALSE, TRUE, apply, constant, integer
 from f2wse.fortran.tree import Expr, Literal, Operation
 
+MOST_PAIRS = 400_000  # some seconds of work
+
+
+class TooLarge(Exception):
+    """Nothing is gained by trying again with fewer statements."""
+
 
 @dataclass(frozen=True, slots=True)
 class Fact:
@@ -25,6 +31,13 @@ class Facts:
         self.needed: dict[object, Fact] = {}
         self._floors: dict[object, int] = {}
         self._allowed = True
+        self._pairs = 0
+
+    def spend(self, pairs: int) -> None:
+        """Counts the pairs of accesses that are tested for a dependence. Raises TooLarge."""
+        self._pairs += pairs
+        if self._pairs > MOST_PAIRS:
+            raise TooLarge
 
     def guess(self, expr: Expr, guesses: Guesses | None = None) -> Guess | None:
         guesses = guesses or self.guesses

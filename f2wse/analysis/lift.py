@@ -13,6 +13,7 @@ from f2wse.analysis.coverage import privatise
 from f2wse.analysis.declarations import declare
 from f2wse.analysis.effects import is_target
 from f2wse.analysis.expand import Expander
+from f2wse.analysis.facts import MOST_PAIRS, TooLarge
 from f2wse.analysis.flatten import Flattener
 from f2wse.analysis.interface import Interface
 from f2wse.analysis.lifted import Lifted
@@ -54,6 +55,8 @@ def lift(context: Context, statements: tree.Block, as_time_loop: bool) -> Candid
             return attempt.run()
         except Unroll as request:
             decisions.unrolled |= request.keys
+        except TooLarge:
+            raise Declined("limit", f"ordering its statements needs over {MOST_PAIRS:,} dependence tests") from None
         except Retry:
             pass
         except Declined as problem:

@@ -147,6 +147,8 @@ class Folder:
 
     def _statement(self, statement: plain.Statement) -> None:
         match statement:
+            case Store(target=target) if target.storage in self.inlined.obstacles:
+                raise self.inlined.obstacles[target.storage]
             case Store(target=target):
                 value = self.value(statement.value)
                 self.store(target.storage, tuple(map(self.integer, target.subscripts)), tidied(value))
@@ -154,8 +156,6 @@ class Folder:
                 self._branch(statement)
             case Loop():
                 self._loop(statement)
-            case plain.Host():
-                raise self.inlined.obstacles[statement.origin]
             case plain.Repeat():
                 raise Declined("while", "this loop has no count, so columns cannot run it in step")
             case _:

@@ -21,7 +21,7 @@ class Inlined:
     actuals: dict[Symbol, Argument]  # the variables that the call passes
     give_up: Storage  # a store to it means that the original loop must run instead
     origin: Origin
-    obstacles: dict[Origin, Declined]  # of the Host statements that are left in the body
+    obstacles: dict[Storage, Declined]  # a store to one stands for a statement that the device cannot run
 
 
 def inline(context: Context, procedure: Scope, arguments: Sequence[Argument]) -> Inlined:
@@ -52,7 +52,7 @@ class _Expander(Expander):
 
     def __init__(self, context: Context, decisions: Decisions, call: tree.Call) -> None:
         super().__init__(context, decisions, (call,))
-        self.obstacles: dict[Origin, Declined] = {}
+        self.obstacles: dict[Storage, Declined] = {}
         self.give_up = Storage("give_up", LOGICAL)
         self.facts = _FactsInPlace(self)
 
@@ -62,8 +62,12 @@ class _Expander(Expander):
         super()._refuse_host_work(statement)
 
     def _call_out(self, statement: tree.Statement, reason: Declined) -> None:
-        self.obstacles[self.origin] = reason
-        self.emit(plain.Host(self.origin, (statement,), self.context.effects.of(statement), ()))
+        if _logs(statement):
+            self.emit(_unless(FALSE, self.origin, self.give_up))
+        else:
+            obstacle = Storage("obstacle", LOGICAL)
+            self.obstacles[obstacle] = reason
+            self.emit(Store(self.origin, load(obstacle), TRUE))
 
 
 class _FactsInPlace(Facts):
@@ -125,8 +129,6 @@ class _Lowering:
                 return self._buffered(statement) or self._loop(statement)
             case plain.Leave(loop=loop):
                 return (Store(origin, load(self._flag(loop)), TRUE),)
-            case plain.Host(statements=(first, *_)) if _logs(first):
-                return (_unless(FALSE, origin, self.give_up),)
         return (statement,)
 
     def _loop(self, loop: Loop) -> Block:

@@ -186,7 +186,8 @@ class Porter:
             with chdir(self.scratch):
                 product = produce(read_inputs([path], options), options, Memory({}))
         except InputError as error:  # the directive makes a loop that stays on the host an error
-            raise self._refusal(error.diagnostic, text.split("\n")) from None
+            cause = error.__cause__ if isinstance(error.__cause__, InputError) else error
+            raise self._refusal(cause.diagnostic, text.split("\n")) from None
         (compiled,) = product.regions
         if any(isinstance(statement, CallOut) for statement in statements(compiled.region.body)):
             raise Refusal("unsupported", "the host would have to run a part of it", self.metadata.source)
