@@ -32,6 +32,7 @@ class _Choice:
     def __init__(self, shapes: Shapes) -> None:
         self.shapes = shapes
         self.members: dict[Dim, list[Dim]] = {}
+        self._lengths: dict[Dim, int | None] = {}
         self.exchanged = {storage for pair in shapes.exchanges for storage in pair}
         for storage in dict.fromkeys([*shapes.by_storage, *(s for pair in shapes.exchanges for s in pair)]):
             for dim in self.own(storage):
@@ -45,9 +46,11 @@ class _Choice:
 
     def length(self, key: Dim) -> int | None:
         """If the class is short enough to split."""
-        extents = [self.shapes.extent(dim) for dim in self.members[key]]
-        longest = max(LONGEST_UNROLLED + 1 if extent is None else extent for extent in extents)
-        return longest if longest <= LONGEST_UNROLLED else None
+        if key not in self._lengths:
+            extents = [self.shapes.extent(dim) for dim in self.members[key]]
+            longest = max(LONGEST_UNROLLED + 1 if extent is None else extent for extent in extents)
+            self._lengths[key] = longest if longest <= LONGEST_UNROLLED else None
+        return self._lengths[key]
 
     def has_neighbours(self, key: Dim) -> bool:
         return any(map(self.shapes.has_neighbours, self.members[key]))

@@ -10,6 +10,7 @@ from f2wse.analysis.linear import Linear, linear
 from f2wse.analysis.linear import count as trips
 from f2wse.analysis.plain import Block, Branch, Index, Leave, Load, Loop, Origin, Storage, Store, load
 from f2wse.fortran.operations import constant
+from f2wse.fortran.tree import Expr
 
 Box = list[tuple[Linear, Linear]]
 Around = tuple[Loop | tuple[plain.Statement, int], ...]  # loops, and the arms of other statements
@@ -36,11 +37,8 @@ def privatise(block: Block, storage: Storage, grid_loops: set[Index], facts: Fac
                 keep()
         return covered
 
-    def mentions(statement: plain.Statement) -> bool:
-        return storage in plain.used([statement])
-
     def visit(body: Block, loops: tuple[Index, ...]) -> Block:
-        users = [statement for statement in body if mentions(statement)]
+        users = [statement for statement in body if storage in plain.mentioned(statement)]
         inner = [s for s in users if isinstance(s, Loop | plain.Repeat) and not _in_header(s, storage)]
         if len(inner) == len(users) and all(is_own(s.body, s.index) for s in inner):
             own: dict[plain.Statement, plain.Statement] = {
@@ -53,9 +51,7 @@ def privatise(block: Block, storage: Storage, grid_loops: set[Index], facts: Fac
             )
         fresh = tuple(dict.fromkeys((*storage.loops, *loops)))
         copy = Storage(storage.name, storage.type, storage.bounds, "temporary", loops=fresh)
-        return plain.rewrite_block(
-            body, lambda e: load(copy, *e.subscripts) if isinstance(e, Load) and e.storage is storage else e
-        )
+        return _with_copy(body, storage, copy)
 
     needed = any(
         isinstance(loop, Loop) and loop.index in grid_loops and loop.index not in plain.indices(write.access)
@@ -63,6 +59,20 @@ def privatise(block: Block, storage: Storage, grid_loops: set[Index], facts: Fac
         for loop in write.around
     )
     return visit(block, ()) if storage.role != "host" or is_own(block, None) else block
+
+
+def _with_copy(block: Block, storage: Storage, copy: Storage) -> Block:
+    def change(node: Expr) -> Expr:
+        return load(copy, *node.subscripts) if isinstance(node, Load) and node.storage is storage else node
+
+    def changed(statement: plain.Statement) -> plain.Statement:
+        if storage not in plain.mentioned(statement):
+            return statement
+        if plain.blocks(statement) and not _in_header(statement, storage):
+            return plain.map_blocks(statement, lambda body: tuple(map(changed, body)))
+        return plain.rewrite_block((statement,), change)[0]
+
+    return tuple(map(changed, block))
 
 
 def _in_header(statement: plain.Statement, storage: Storage) -> bool:
@@ -80,7 +90,7 @@ class _Accesses:
     def _block(self, block: Block, around: Around) -> list[Load]:
         """Returns what it surely writes, outside loops."""
         certain: list[Load] = []
-        for statement in block:
+        for statement in (s for s in block if self.storage in plain.mentioned(s)):
             origin, order = statement.origin, next(self._order)
             own = (access for access in plain.reads(statement) if access.storage is self.storage)
             self.reads += (_Access(access, around, order, origin) for access in own)

@@ -56,11 +56,13 @@ def lift(context: Context, statements: tree.Block, as_time_loop: bool) -> Candid
         except Unroll as request:
             decisions.unrolled |= request.keys
         except TooLarge:
-            raise Declined("limit", f"ordering its statements needs over {MOST_PAIRS:,} dependence tests") from None
+            raise Declined(
+                "limit", f"ordering its statements needs over {MOST_PAIRS:,} dependence tests"
+            ) from None
         except Retry:
             pass
         except Declined as problem:
-            if attempt.is_final:
+            if attempt.is_final or not as_time_loop:  # only a time loop may pause for the host
                 raise
             decisions.host([problem])
     raise Declined("limit", f"over {MOST_ATTEMPTS} of its statements would have to run on the host")
@@ -113,6 +115,8 @@ class _Attempt:
         return Candidate(lifted, any(map(_reads_neighbour, vectors)) or _shifts(vectors), computes)
 
     def _host(self, problems: list[Declined]) -> None:
+        if problems and not self.as_time_loop:
+            raise problems[0]
         if problems:
             self.is_final = True
             self.decisions.host(problems)

@@ -54,7 +54,10 @@ class Lowering:
             for statement, own in zip(block, uses, strict=True):
                 self.interface.origin = statement.origin
                 mine, pending = [s for s in pending if s in own], [s for s in pending if s not in own]
-                inner = [s for s in mine if users[s] == 1 and _lives_inside(s, statement)]
+                chosen = (
+                    {s for access in _accesses([statement]) for s in access.storage.members} if mine else ()
+                )
+                inner = [s for s in mine if users[s] == 1 and _lives_inside(s, statement, chosen)]
                 for storage in (storage for storage in mine if storage not in inner):
                     kind, name = TYPES[storage.type.base], self.interface.name(storage)
                     result.append(ir.Temp(name, kind, self.axes.of(storage), self.source))
@@ -310,16 +313,12 @@ def _accesses(block: Sequence[plain.Statement]) -> list[Load]:
     ]
 
 
-def _lives_inside(storage: Storage, statement: plain.Statement) -> bool:
+def _lives_inside(storage: Storage, statement: plain.Statement, chosen: Collection[Storage]) -> bool:
     if isinstance(statement, plain.Loop | plain.Repeat) and statement.index not in storage.loops:
         return False
     in_header = any(access.storage is storage for access in plain.accesses(*plain.expressions(statement)))
-    is_chosen = any(storage in access.storage.members for access in _accesses([statement]))
-    return (
-        not in_header
-        and not is_chosen
-        and sum(storage in plain.used(b) for b in plain.blocks(statement)) == 1
-    )
+    arms = (any(storage in plain.mentioned(inner) for inner in arm) for arm in plain.blocks(statement))
+    return not in_header and storage not in chosen and sum(arms) == 1
 
 
 def _folds_with_sizes(expr: Expr) -> bool:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Literal as OneOf
 
 from f2wse.analysis.effects import Effects, Path
@@ -209,7 +210,7 @@ def loads(*exprs: Expr) -> list[Load]:
 
 def accesses(*exprs: Expr) -> list[Load]:
     """The loads that the device has to make, since the host cannot make them beforehand."""
-    return [access for access in loads(*exprs) if not is_fixed(access)]
+    return [access for access in loads(*exprs) if not access.storage.fixed or not is_fixed(access)]
 
 
 def indices(*exprs: Expr) -> set[Index]:
@@ -402,6 +403,13 @@ def used(block: Iterable[Statement]) -> list[Storage]:
         elif isinstance(statement, Loop) and statement.counter:
             found.append(statement.counter)
     return list(dict.fromkeys(found))
+
+
+@lru_cache(maxsize=100_000)
+def mentioned(statement: Statement) -> frozenset[Storage]:
+    """As `used`. Remembered, so that asking about each array in turn does not read all statements again."""
+    inner = (mentioned(other) for block in blocks(statement) for other in block)
+    return frozenset(used([map_blocks(statement, lambda _: ())])).union(*inner)
 
 
 def rewrite_block(block: Block, change: Callable[[Expr], Expr]) -> Block:

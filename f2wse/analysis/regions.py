@@ -101,7 +101,8 @@ class _Search:
                 self._decline((statement,), Declined("directive", "`!$f2wse host` keeps it there"))
             elif statement not in self.failures and may_be_time_loop(statement, self.context.effects):
                 self._time_loop(statement, place)
-            self._look_inside(statement, place, self._time_loops)
+            if not self._is_forced((statement,)):  # that one moves whole, or it is an error
+                self._look_inside(statement, place, self._time_loops)
 
     def _time_loop(self, loop: Statement, place: _Place) -> None:
         try:
@@ -262,10 +263,14 @@ class _Search:
         if (code, where or source_of(line)) not in self._told:  # the loop around it has given that reason
             self._told.add((code, where or source_of(line)))
             self.found.declined.append(self.failures[run[0]])
-        if code in FINAL or (
-            is_nest(run[0])
-            and not may_be_time_loop(run[0], self.context.effects)
-            and code not in callouts.EXPECTED
+        if (
+            code in FINAL
+            or self._is_forced(run)
+            or (
+                is_nest(run[0])
+                and not may_be_time_loop(run[0], self.context.effects)
+                and code not in callouts.EXPECTED
+            )
         ):
             self.settled.update(run)
 
