@@ -31,7 +31,7 @@ class Liveness:
             pruned, live = self._statement(statement, live)
             if pruned:
                 kept.append(pruned)
-                live |= self._read_by(statement)
+                live |= self._read_by(pruned)
         return tuple(reversed(kept)), live
 
     def _read_by(self, statement: plain.Statement) -> Live:
@@ -55,8 +55,16 @@ class Liveness:
             case Leave():
                 return statement, self.after[statement.loop]
             case Host():
-                return statement, live - {flag for _, flag in statement.jumps}
+                return self._host(statement, live), live - {flag for _, flag in statement.jumps}
         return statement, live
+
+    def _host(self, host: Host, live: Live) -> Host:
+        """The host need not fetch a scalar just in case it leaves it alone, if nothing reads it afterwards."""
+        whole = (s for s in self._shared if s.path and not any(symbol.shape for symbol in s.path))
+        dead = {s.path for s in whole if callouts.may_write(host, s)} - {s.path for s in live}
+        if dead <= host.effects.kills:
+            return host
+        return replace(host, effects=replace(host.effects, kills=host.effects.kills | dead))
 
     def _loop(self, loop: Loop | Repeat, live: Live) -> tuple[plain.Statement | None, Live]:
         counter = loop.counter if isinstance(loop, Loop) else None

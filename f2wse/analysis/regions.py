@@ -295,6 +295,7 @@ class _Search:
         on_device = {source for lifted in self.found.regions for source in lifted.carried_out}
         for file in self.context.program.files:
             for directive, statement in self.context.directed(file):
+                failure = None
                 if directive.text not in ("host", "offload") or statement is None:
                     text = "a directive is `!$f2wse host` or `!$f2wse offload`, and stands before a statement"
                 elif directive.text == "offload" and source_of(statement.line) not in on_device:
@@ -307,7 +308,8 @@ class _Search:
                     )
                 else:
                     continue
-                raise InputError(Diagnostic(str(file.path), directive.line, "error", text, "directive"))
+                error = Diagnostic(str(file.path), directive.line, "error", text, "directive")
+                raise InputError(error) from (InputError(failure) if failure else None)
 
 
 def _cause(line: Line, reason: str, where: Source | None) -> str:

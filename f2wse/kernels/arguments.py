@@ -7,7 +7,7 @@ from enum import Enum
 from f2wse.fortran.tree import UNKNOWN, Designator, Scope, Symbol, Type, subexpressions
 from f2wse.ir.refusal import Refusal
 from f2wse.kernels.metadata import Entry, Metadata
-from f2wse.kernels.spaces import STENCILS, layout_of
+from f2wse.kernels.spaces import STENCILS, layout_of, may_be_continuous
 
 
 class Role(Enum):
@@ -35,6 +35,8 @@ class Argument:
     name: str = ""  # this and the type come from the kernel's dummy
     type: Type = UNKNOWN
 
+
+ANY_SPACE = "any space"  # the class whose ports serve only some of the fields that it may be given
 
 _ON_DOFS = ("dof", "owned_dof")
 _GOCEAN_SCALARS = {
@@ -71,6 +73,7 @@ def class_of(metadata: Metadata) -> str:
         "operator": any("operator" in entry.form for entry in entries),
         "writes shared dofs": any(e.is_written and layout and layout.shared for e, layout in fields),
         "other spaces": not all(layout for _, layout in fields),
+        ANY_SPACE: any(may_be_continuous(entry.space) for entry, _ in fields),
     }
     shares = any(layout and layout.shared for _, layout in fields)
     column = "reads shared dofs" if shares else "discontinuous"

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -24,9 +25,9 @@ from f2wse.kernels.verdicts import STABLE, TOLERANCE, Fields, Trial, is_finite, 
 ENOUGH_DRAWS, MOST_DRAWS = 20, 150
 HOST_SECONDS, DEVICE_SECONDS = 20, 900
 
-# A sample on which the kernel leaves its arrays, or uses what it never set, shows nothing.
+# A sample on which the kernel leaves its arrays, overflows, or uses what it never set, shows nothing.
 _FLAGS = ("-w", "-ffree-line-length-none", "-ffp-contract=off", "-fno-backtrace", "-fcheck=bounds")
-_POISON = ("-finit-real=snan", "-finit-integer=-99999999")
+_POISON = ("-finit-real=snan", "-finit-integer=-99999999", "-ftrapv")
 
 
 class Unverified(Exception):
@@ -194,6 +195,8 @@ class Bench:
             return None
         said = [line.strip() for line in os.fsdecode(done.stdout + done.stderr).splitlines()]
         self.complaint = next((line for line in said if "error" in line.lower()), "".join(said[:1]))
+        if done.returncode == -signal.SIGABRT and not self.complaint:
+            self.complaint = "an integer overflows"
         if done.returncode or not (self.folder / files[-1]).exists():
             return None
         results = [

@@ -7,12 +7,16 @@ from f2wse.analysis import plain
 from f2wse.analysis.context import Context, Decisions
 from f2wse.analysis.expand import Expander
 from f2wse.analysis.facts import Facts
-from f2wse.analysis.linear import plus
+from f2wse.analysis.linear import minus, plus
 from f2wse.analysis.plain import Block, Branch, Declined, Index, Loop, Origin, Storage, Store, load
+from f2wse.analysis.storages import whole_view
 from f2wse.fortran import tree
-from f2wse.fortran.operations import FALSE, TRUE, both, constant, negation
+from f2wse.fortran.operations import FALSE, TRUE, both, constant, integer, negation
 from f2wse.fortran.tree import LOGICAL, Extent, Scope, Symbol
 from f2wse.kernels.arguments import Argument
+from f2wse.kernels.pointers import bounds_of, without_pointers
+
+ZERO = integer(0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +47,7 @@ def inline(context: Context, procedure: Scope, arguments: Sequence[Argument]) ->
     checks = [
         _unless(fact.condition, fact.origin, expander.give_up) for fact in expander.facts.needed.values()
     ]
-    body = _Lowering(expander.give_up).block((*checks, *body))
+    body = _Lowering(expander.give_up).block((*checks, *without_pointers(body)))
     return Inlined(body, actuals, expander.give_up, origin, expander.obstacles)
 
 
@@ -54,12 +58,26 @@ class _Expander(Expander):
         super().__init__(context, decisions, (call,))
         self.obstacles: dict[Storage, Declined] = {}
         self.give_up = Storage("give_up", LOGICAL)
+        self.aimed: set[Storage] = set()  # pointers that have had a target
         self.facts = _FactsInPlace(self)
 
     def _refuse_host_work(self, statement: tree.Statement) -> None:
         if _logs(statement):
             raise Declined("host-statement", "it logs a message")
         super()._refuse_host_work(statement)
+
+    def store(self, target: plain.Load, value: tree.Expr, deferred: tuple[Index, ...] = ()) -> None:
+        """A local pointer takes the bounds of its first target."""
+        pointer = target.storage.parent
+        view = value.view if isinstance(value, plain.Address) else None
+        if view and pointer and pointer.role != "host" and pointer not in self.aimed:
+            self.aimed.add(pointer)
+            pointer.bounds = bounds_of(view)
+        super().store(target, value, deferred)
+
+    def target(self, view: plain.View) -> plain.View:
+        is_aimed = view.whole and view.storage in self.aimed
+        return super().target(whole_view(view.storage) if is_aimed else view)
 
     def _call_out(self, statement: tree.Statement, reason: Declined) -> None:
         if _logs(statement):
@@ -159,8 +177,13 @@ class _Lowering:
         loops = [s for s in inner if isinstance(s, Loop)]
         if len(loops) + 1 != len(inner) or any(constant(each.step) not in (1, -1) for each in loops):
             raise Declined("unsupported", "this array assignment reads what it overwrites", loop.origin)
-        bounds = tuple((s.first, s.last) if constant(s.step) == 1 else (s.last, s.first) for s in loops)
-        buffer = load(Storage("new", store.target.type, bounds), *(each.index for each in loops))
+        bounds, subscripts = [], []
+        for each in loops:
+            low, high = (each.first, each.last)[:: constant(each.step)]
+            shift = ZERO if constant(minus(high, low)) is None else low  # a short one can then become scalars
+            bounds.append((minus(low, shift), minus(high, shift)))
+            subscripts.append(minus(each.index, shift))
+        buffer = load(Storage("new", store.target.type, tuple(bounds)), *subscripts)
 
         def nest(statement: plain.Statement) -> plain.Statement:
             for each in reversed(loops):

@@ -37,9 +37,13 @@ _LAYOUTS = {
 }
 
 
+def may_be_continuous(space: str) -> bool:
+    return space.startswith("any_space_")
+
+
 def layout_of(space: str) -> Layout | None:
-    """An unnamed discontinuous space is taken for one column, like W3 or Wtheta. A run checks that."""
-    if space.startswith("any_discontinuous_space_"):
+    """An unnamed space is taken for one column, like W3 or Wtheta. A run checks that."""
+    if space.startswith("any_discontinuous_space_") or may_be_continuous(space):
         return Layout(_LEVELS.dofs, shared=False, flexible=True)
     return _LAYOUTS.get(space)
 

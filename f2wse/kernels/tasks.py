@@ -14,7 +14,7 @@ from f2wse.host.folder import digest, replace_file
 from f2wse.host.pipeline import deep_recursion
 from f2wse.ir.nodes import Source
 from f2wse.ir.refusal import Refusal
-from f2wse.kernels.arguments import class_of
+from f2wse.kernels.arguments import ANY_SPACE, class_of
 from f2wse.kernels.excerpts import Shelf
 from f2wse.kernels.metadata import kernel_types, read_metadata
 from f2wse.kernels.modules import Module, Part
@@ -117,6 +117,9 @@ def _declined(outcome: Outcome, problem: Exception) -> Outcome:
 
 
 def _ported(outcome: Outcome, port: Port) -> Outcome:
+    if outcome.kind == ANY_SPACE:
+        reason = "calls stay on the host unless each ANY_SPACE is like W3 or Wtheta"
+        outcome = replace(outcome, code="in-part", reason=reason, where=f"{outcome.file}:{outcome.line}")
     for body in port.bodies:
         if body.refusal:
             outcome = _declined(outcome, body.refusal)

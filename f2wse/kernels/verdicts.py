@@ -34,6 +34,13 @@ class Trial:
         """How many different values it writes."""
         return sum(len(np.unique(value[self.changed(field)])) for field, value in self.expected.items())
 
+    @property
+    def novelty(self) -> int:
+        """How many of them are no copy of an input, as a branch for special cases tends to give."""
+        inputs = np.concatenate([value.ravel() for value in self.sample.values.values()])
+        written = (value[self.changed(field)] for field, value in self.expected.items())
+        return sum(len(np.setdiff1d(values, inputs)) for values in written)
+
 
 @dataclass(frozen=True, slots=True)
 class Difference:
@@ -73,13 +80,13 @@ def pick(trials: Sequence[Trial]) -> list[Trial]:
     chosen: list[Trial] = []
     covered: set[tuple[object, ...]] = set()
 
-    def gain(trial: Trial) -> tuple[int, int, int]:
+    def gain(trial: Trial) -> tuple[int, int, int, int]:
         new = trial.traits - covered
-        return sum(trait[0] in ("wrote", "mesh") for trait in new), len(new), trial.variety
+        return sum(trait[0] in ("wrote", "mesh") for trait in new), len(new), trial.novelty, trial.variety
 
     while trials:
         best = max(trials, key=gain)
-        essential, others, _ = gain(best)
+        essential, others, *_ = gain(best)
         if not essential and (not others or len(chosen) >= MOST_TRIALS):
             break
         chosen.append(best)

@@ -12,6 +12,7 @@ from f2wse.ir.nodes import (
     Assign,
     At,
     Block,
+    Box,
     Check,
     Const,
     Coord,
@@ -125,7 +126,7 @@ class _Guard:
             target = here(statement.field, self.declared[statement.field].axes, statement.value)
             self.read(target, (), statement, counters)
         elif isinstance(statement, Assign) and isinstance(statement.target, Element):
-            self.element(statement.target, (), source, counters)
+            self.element(statement.target, (), statement, counters)
         elif isinstance(statement, Loop):
             if statement.step == const(0) or not isinstance(statement.step, Const):
                 self.checks.append(
@@ -152,7 +153,7 @@ class _Guard:
                 return op(name, *map(inner, args))
             case Element():
                 expr = replace(expr, indices=tuple(map(inner, expr.indices)))
-                return self.element(expr, path, statement.source, counters)
+                return self.element(expr, path, statement, counters)
             case Read():
                 assert isinstance(statement, Apply | Reduce)
                 subscripts = tuple(At(inner(s.position)) if isinstance(s, At) else s for s in expr.subscripts)
@@ -160,9 +161,10 @@ class _Guard:
         return expr
 
     def position(
-        self, name: str, index: Expr, bounds: Range, path: Path, source: Source, counters: Counters
+        self, name: str, index: Expr, bounds: Range, path: Path, statement: Statement, counters: Counters
     ) -> Expr:
         """Checks one subscript. Both arms of a select are computed, so under one it is also clamped."""
+        source = statement.source
         known, allowed = reach(Range(index, index), counters), span_of(bounds)
         if known and allowed and within(known, allowed):
             return index
@@ -171,13 +173,17 @@ class _Guard:
         reason = f"a subscript of {name} is outside its bounds"
         if allowed and allowed[0] > allowed[1]:
             raise Refusal("out-of-bounds", reason, source)
-        self.checks.append(Check(op("or", op("not", used), inside), reason, source))
+        if any(map(varies, path)) and isinstance(statement, Apply | Reduce):
+            unused = self.nowhere(name, _all(path), statement.box, source)
+            self.checks.append(If(op("and", used, op("not", inside)), unused, (), source))
+        else:
+            self.checks.append(Check(op("or", op("not", used), inside), reason, source))
         clamp = path or isinstance(index, Const)
         return op("min", op("max", index, bounds.low), bounds.high) if clamp else index
 
-    def element(self, element: Element, path: Path, source: Source, counters: Counters) -> Element:
+    def element(self, element: Element, path: Path, statement: Statement, counters: Counters) -> Element:
         pairs = zip(element.indices, self.tables[element.table].bounds, strict=True)
-        indices = (self.position(element.table, i, bounds, path, source, counters) for i, bounds in pairs)
+        indices = (self.position(element.table, i, bounds, path, statement, counters) for i, bounds in pairs)
         return replace(element, indices=tuple(indices))
 
     def read(self, read: Read, path: Path, statement: Apply | Reduce, counters: Counters) -> Read:
@@ -194,9 +200,7 @@ class _Guard:
             elif not path and (span := span_of(extent)) and not within(span, bounds_of(field)[axis]):
                 raise _outside(field, axis, span, statement.source)
             else:
-                safe = self.position(
-                    field.name, extent.low, field.bounds[d], path, statement.source, counters
-                )
+                safe = self.position(field.name, extent.low, field.bounds[d], path, statement, counters)
                 subscripts[d] = subscript if safe == extent.low else At(safe)
         spans = {axis: span for axis, e in enumerate(statement.box) if e and (span := span_of(e))}
         for axis, (low, high) in allowed.items():
@@ -220,15 +224,16 @@ class _Guard:
         if key in self.checked:
             return
         self.checked.add(key)
-        source = statement.source
+        (self.first if once else self.checks).extend(self.nowhere(name, used, box, statement.source))
+
+    def nowhere(self, name: str, used: Expr, box: Box, source: Source) -> Block:
+        """Faults if the read is used anywhere in the box."""
         count = Var(self.names.fresh("outside"), Type.INT)
         self.scalars.append(Scalar(count.name, Type.INT, Intent.LOCAL))
-        (self.first if once else self.checks).extend(
-            [
-                Assign(count, const(0), source),
-                Reduce(count.name, "max", box, op("select", used, const(1), const(0)), source),
-                Check(op("eq", count, const(0)), f"a subscript of {name} is outside its bounds", source),
-            ]
+        return (
+            Assign(count, const(0), source),
+            Reduce(count.name, "max", box, op("select", used, const(1), const(0)), source),
+            Check(op("eq", count, const(0)), f"a subscript of {name} is outside its bounds", source),
         )
 
 

@@ -7,6 +7,13 @@ from pathlib import Path
 import pytest
 from support import SAMPLES, f2wse, write
 
+from f2wse.host.options import Options, Settings
+from f2wse.kernels.check import Bench
+from f2wse.kernels.excerpts import LFRIC_MACROS, Shelf
+from f2wse.kernels.library import scan
+from f2wse.kernels.metadata import kernel_types, read_metadata
+from f2wse.kernels.ports import Choices, Porter
+
 KERNEL = """\
 module {name}_kernel_mod
   use argument_mod
@@ -65,6 +72,17 @@ class Porting:
         return write(folder, text, f"{name}_kernel_mod.f90")
 
     @staticmethod
+    def bench(path, device="emulator"):
+        """Ports the file's kernel in this process, and gives what would check it."""
+        folder, settings = path.parent, Settings(device=device)
+        shelf = Shelf(scan([path], ()), {}, (), LFRIC_MACROS, folder)
+        (module,) = shelf.modules_in(path)
+        metadata = read_metadata(module, *kernel_types(module))
+        port = Porter(shelf, module, metadata, Choices(Options(settings)), folder).port("sample")
+        (body,) = port.bodies
+        return Bench(port, body, body.routine, shelf, settings, folder / "bench")
+
+    @staticmethod
     def run(folder, *arguments, **env):
         done = f2wse("port", *arguments, "-o", "out", cwd=folder, **env)
         assert "Traceback" not in done.stderr, done.stderr
@@ -78,5 +96,5 @@ def porting():
 
 @pytest.fixture(scope="session")
 def checked_samples(tmp_path_factory):
-    options = ("--precision", "single", "--check", "-j", "2")
+    options = ("--precision", "single", "--check", "-j", "1")
     return Porting.run(tmp_path_factory.mktemp("samples"), SAMPLES / "psyclone", *options)
