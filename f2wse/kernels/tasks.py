@@ -4,9 +4,10 @@ import io
 import json
 import tempfile
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from f2wse.diagnostics import InputError
 from f2wse.host.errors import describe_bug
@@ -155,8 +156,9 @@ def recall(folder: Path, task: Task) -> Result | None:
             files = {name: archive.read(name) for name in archive.namelist() if name != _INDEX}
         if any(name.startswith("/") or ".." in name.split("/") for name in files):
             return None
-        return Result(
-            [Outcome(**item) for item in index["outcomes"]], files, index["regions"], index["accessors"]
+        items: Iterator[dict[str, Any]] = (
+            {k: tuple(v) if isinstance(v, list) else v for k, v in o.items()} for o in index["outcomes"]
         )
+        return Result([Outcome(**item) for item in items], files, index["regions"], index["accessors"])
     except Exception:  # a damaged archive fails in many ways, and all cost only time
         return None
