@@ -67,6 +67,8 @@ class Decisions:
     hosted: dict[Key, Declined] = field(default_factory=dict)  # statements left to the host, and why
     unrolled: set[object] = field(default_factory=set)
     varying: set[Path] = field(default_factory=set)  # integers that an unknown procedure is taken to change
+    # Why there were too few axes. From then on, of two loops along a column the outer runs pass by pass.
+    crowded: list[Declined] = field(default_factory=list)
 
     def unroll(self, loops: Iterable[Index]) -> None:
         """Starts again with these loops unrolled, unless that has been tried."""

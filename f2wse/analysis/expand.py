@@ -459,7 +459,8 @@ class Expander(Inliner):
         if not own or symbol.is_static or symbol.has("dummy") or symbol.type.derived:
             raise Declined("allocation", f"{variable.last.name} is allocated or deallocated inside the loop")
         parent = self.context.graph.positions[statement].parent
-        if parent and not (isinstance(parent, tree.Construct) and parent.inner is symbol.scope):
+        on_every_path = not parent or (isinstance(parent, tree.Construct) and parent.inner is symbol.scope)
+        if not on_every_path and not _is_paired(self.context.graph.positions[statement].block, symbol):
             raise Declined(
                 "allocation", f"{symbol.name} is allocated or deallocated under a condition or in a loop"
             )
@@ -532,3 +533,9 @@ def _leading_moves(statements: Sequence[tree.Statement]) -> list[tree.Call]:
             break
         moves.append(statement)
     return moves
+
+
+def _is_paired(block: tree.Block, symbol: tree.Symbol) -> bool:
+    """Whether the block allocates the array and then frees it, so that nothing outside sees its bounds."""
+    own = (s for s in block if isinstance(s, tree.Allocate) and any(x.root is symbol for x in s.items))
+    return [statement.how == "deallocate" for statement in own] == [False, True]

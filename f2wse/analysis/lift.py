@@ -7,7 +7,7 @@ from functools import partial
 from f2wse.analysis import arithmetic, plain
 from f2wse.analysis.axes import Axes
 from f2wse.analysis.clocks import close_calls, with_counted_clocks
-from f2wse.analysis.components import split_components
+from f2wse.analysis.components import MOST_AXES, split_components
 from f2wse.analysis.context import Context, Decisions, Retry
 from f2wse.analysis.coverage import privatise
 from f2wse.analysis.declarations import declare
@@ -106,6 +106,9 @@ class _Attempt:
         block = self._vectorised(live.block, (), shapes, live, problems)
         self._host(problems)
         axes = Axes(block, set(shapes.by_storage) - shapes.fields, self.sweeps)
+        if axes.problems and not self.decisions.crowded and self._is_deep(live.block, shapes):
+            self.decisions.crowded = axes.problems
+            raise Retry
         self._host(axes.problems)
         lifted = self._lowered(block, shapes, axes, live, pointers)
         lifted = replace(lifted, cautions=tuple(close_calls(live.block)))
@@ -113,6 +116,14 @@ class _Attempt:
         is_large = any(shapes.likely_size(storage) >= SMALLEST_GRID for storage in shapes.fields)
         computes = is_large and any(a.storage in shapes.fields for s in vectors for a in plain.reads(s))
         return Candidate(lifted, any(map(_reads_neighbour, vectors)) or _shifts(vectors), computes)
+
+    def _is_deep(self, block: Block, shapes: Shapes, depth: int = 0) -> bool:
+        """Whether more loops over the grid are nested than it has axes."""
+        return depth > MOST_AXES or any(
+            self._is_deep(inner, shapes, depth + (isinstance(s, Loop) and s.index in shapes.grid_loops))
+            for s in block
+            for inner in plain.blocks(s)
+        )
 
     def _host(self, problems: list[Declined]) -> None:
         if problems and not self.as_time_loop:
@@ -205,7 +216,7 @@ class _Attempt:
             if isinstance(statement, Loop) and statement.index in shapes.grid_loops:
                 try:
                     nest = Flattener(statement, outer, shapes, live, self.decisions)
-                    result.append(Scheduler(nest, self.sweeps).run())
+                    result.append(Scheduler(nest, self.sweeps, self.decisions.crowded).run())
                 except Declined as problem:
                     problem.origin, problem.nest = problem.origin or statement.origin, statement.origin
                     problems.append(problem)

@@ -5,8 +5,10 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from heapq import heappop, heappush
+from itertools import pairwise
 
 from f2wse.analysis import plain
+from f2wse.analysis.components import MOST_AXES
 from f2wse.analysis.dependence import Dependences, Edge
 from f2wse.analysis.flatten import Flattener
 from f2wse.analysis.items import Item, Level
@@ -26,7 +28,8 @@ class Sweep:
 
 
 class Scheduler:
-    def __init__(self, nest: Flattener, sweeps: dict[Index, Sweep]) -> None:
+    def __init__(self, nest: Flattener, sweeps: dict[Index, Sweep], crowded: Sequence[Declined]) -> None:
+        self.crowded = crowded
         self.nest = nest
         self.facts = nest.facts
         self.sweeps = sweeps
@@ -45,9 +48,15 @@ class Scheduler:
         self, items: Sequence[Item], free: frozenset[Index], assume: bool
     ) -> Iterator[plain.Statement]:
         edges = self._edges(items, free, assume)
-        for group in _circles(items, edges):
+        surplus = self._surplus(items, free)
+        tied = [[item for item in items if level in item.levels] for level in surplus]
+        for group in _circles(items, edges, tied):
             inner = [edge for edge in edges if edge.source.item in group and edge.sink.item in group]
-            forced = [found for item in group for found in self._forced(item, free)]
+            forced = [
+                (level.index, Sweep(self.crowded[0].code, self.crowded[0].reason, level.origin))
+                for level in surplus
+                if all(level in item.levels for item in group)
+            ] or [found for item in group for found in self._forced(item, free)]
             if not forced and all(edge.is_harmless for edge in inner):
                 yield from statements_for(group[0], free, self.facts, self.nest.own, self.nest.outer)
             elif not assume and self._assuming_helps(group, free, inner):
@@ -56,6 +65,11 @@ class Scheduler:
                 yield from self._ordered(copied, free, assume)
             else:
                 yield self._sweep(group, free, inner, dict(forced), assume)
+
+    def _surplus(self, items: Sequence[Item], free: frozenset[Index]) -> list[Level]:
+        """The loops along a column that hold another, for which no axis is left."""
+        nests = ([x for x in item.levels if x.on_grid and x.index in free] for item in items if self.crowded)
+        return list(dict.fromkeys(levels[MOST_AXES - 1] for levels in nests if len(levels) > MOST_AXES))
 
     def _assuming_helps(self, group: Sequence[Item], free: frozenset[Index], edges: list[Edge]) -> bool:
         with self.facts.tentatively():
@@ -81,6 +95,11 @@ class Scheduler:
         if item.operator and sum(level.index in free - kept for level in item.levels) > 1:
             reason = f"{show(item.target)} sums over two of the grid's axes"
             yield from ((index, Sweep("recurrence", reason, item.origin)) for index in kept)
+        elif item.operator and kept:  # only a fold into one element is a reduction
+            used = plain.indices(item.value, *item.guards) if item.operator != "add" else free
+            for level in (x for x in item.levels if x.index in (free - kept) & used):
+                reason = f"the passes of the loop over {level.index.name} all store into {show(item.target)}"
+                yield level.index, Sweep("recurrence", reason, item.origin)
 
     def _with_early_copy(self, group: Sequence[Item], edges: list[Edge]) -> list[Item] | None:
         """Reading old values ahead of everything else breaks a circle that only their overwriting closes."""
@@ -172,11 +191,13 @@ def _recurrence(edge: Edge) -> Sweep:
     return Sweep("recurrence", reason, sink.item.origin)
 
 
-def _circles(items: Sequence[Item], edges: list[Edge]) -> Iterator[list[Item]]:
+def _circles(items: Sequence[Item], edges: list[Edge], tied: list[list[Item]]) -> Iterator[list[Item]]:
     """The strongly connected components, in an order that the edges allow and is closest to the source's."""
     number = {item: position for position, item in enumerate(items)}
     reach = [1 << position for position in range(len(items))]
-    links = sorted({(number[edge.source.item], number[edge.sink.item]) for edge in edges}, reverse=True)
+    pairs = [(edge.source.item, edge.sink.item) for edge in edges]
+    pairs += (pair for ring in tied for pair in pairwise([*ring, ring[0]]))
+    links = sorted({(number[source], number[sink]) for source, sink in pairs}, reverse=True)
     changed = True
     while changed:
         changed = False

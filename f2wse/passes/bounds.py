@@ -135,7 +135,15 @@ class _Guard:
             if span := counter_span(statement):
                 counters = {**counters, statement.counter: span}
         yield from dict.fromkeys(self.checks)
-        yield map_blocks(statement, lambda body: self.block(body, counters))
+        is_switch = isinstance(statement, If) and names_in(statement.condition) <= self.constant
+        yield map_blocks(statement, lambda body: (self.arm if is_switch else self.block)(body, counters))
+
+    def arm(self, body: Block, counters: Counters) -> Block:
+        """Of a test of inputs. Arrays often have the size that one arm needs, and not the other."""
+        try:
+            return self.block(body, counters)
+        except Refusal as refusal:
+            return (Check(const(False), refusal.reason, refusal.source),)
 
     def visit(self, expr: Expr, path: Path, statement: Statement, counters: Counters) -> Expr:
         def inner(part: Expr, *conditions: Expr) -> Expr:
