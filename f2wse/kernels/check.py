@@ -23,6 +23,7 @@ from f2wse.kernels.samples import Sample, Sampler, perturbed
 from f2wse.kernels.verdicts import STABLE, TOLERANCE, Fields, Trial, is_finite, largest_difference, pick
 
 ENOUGH_DRAWS, MOST_DRAWS = 20, 150
+DEVICE_ROUNDS = 3
 HOST_SECONDS, DEVICE_SECONDS = 20, 900
 
 # A sample on which the kernel leaves its arrays, overflows, or uses what it never set, shows nothing.
@@ -96,12 +97,23 @@ class Bench:
             trials += filter(None, [self.screen(self.sampler.draw(number))])
         if not trials:
             raise Unverified(f"no sample suits it; on the last, {self.complaint}")
-        chosen = pick(trials)
-        error = self.compare(chosen)
+        chosen: list[Trial] = []
+        errors: list[float] = []
+        for _ in range(DEVICE_ROUNDS):  # a guard may leave a sample to the host, and then others must serve
+            if not (picked := pick(trials, chosen)):
+                break
+            for trial, error in self.compare(picked):
+                chosen.append(trial)
+                errors.append(error)
+            trials = [trial for trial in trials if all(trial is not other for other in picked)]
+        if not chosen:
+            raise Unverified(f"the device did not run it: {self.complaint}")
         traits = {trait for trial in chosen for trait in trial.traits}
         if unwritten := [field.name for field in self.fields if ("wrote", field) in outputs - traits]:
-            raise Unverified(f"no sample makes it change {', '.join(unwritten)}")
-        return Evidence(len(chosen), tuple(str(trait[1]) for trait in traits if trait[0] == "mesh"), error)
+            raise Unverified(f"no sample makes it change {', '.join(unwritten)} on the device")
+        return Evidence(
+            len(chosen), tuple(str(trait[1]) for trait in traits if trait[0] == "mesh"), max(errors)
+        )
 
     # Building
 
@@ -172,8 +184,8 @@ class Bench:
 
     # Running
 
-    def _run(self, program: str, mode: str, samples: Sequence[Sample]) -> list[Fields] | None:
-        """None if it fails or falls back."""
+    def _run(self, program: str, mode: str, samples: Sequence[Sample]) -> list[Fields | None]:
+        """Empty if it fails, and None for a sample on which it falls back."""
         files = []
         for number, sample in enumerate(samples):
             write_sample(self.folder / f"{number}.in", sample)
@@ -192,24 +204,25 @@ class Bench:
             )
         except subprocess.TimeoutExpired as timeout:
             self.complaint = f"it did not end in {timeout.timeout:.0f} s"
-            return None
+            return []
         said = [line.strip() for line in os.fsdecode(done.stdout + done.stderr).splitlines()]
         self.complaint = next((line for line in said if "error" in line.lower()), "".join(said[:1]))
         if done.returncode == -signal.SIGABRT and not self.complaint:
             self.complaint = "an integer overflows"
         if done.returncode or not (self.folder / files[-1]).exists():
-            return None
+            return []
         results = [
             read_results(self.folder / f"{n}.out", sample, self.fields) for n, sample in enumerate(samples)
         ]
-        return None if results[-1][1] else [fields for fields, _ in results]
+        before = [0, *(fallbacks for _, fallbacks in results)]
+        return [fields if now == then else None for (fields, now), then in zip(results, before, strict=False)]
 
     def screen(self, samples: Iterator[Sample]) -> Trial | None:
         """The first that stays in bounds, if it is of use. Only the original's results decide that."""
         for sample in samples:
-            original = self._run("on-host", "original", [sample, perturbed(sample)])
-            rewritten = original and self._run("on-host", "ported", [sample])
-            if not original or not rewritten:
+            original = list(filter(None, self._run("on-host", "original", [sample, perturbed(sample)])))
+            rewritten = list(filter(None, self._run("on-host", "ported", [sample]))) if original else []
+            if not rewritten:
                 continue
             trial = Trial(sample, original[0])
             if not is_finite(trial.expected):
@@ -225,20 +238,20 @@ class Bench:
             break
         return None
 
-    def compare(self, trials: Sequence[Trial]) -> float:
-        """Runs them on the device, and gives the largest error."""
-        (self.folder / run_log.NAME).unlink(missing_ok=True)
+    def compare(self, trials: Sequence[Trial]) -> list[tuple[Trial, float]]:
+        """Gives those that the device has run, each with its largest error."""
+        log = self.folder / run_log.NAME
+        log.unlink(missing_ok=True)
         results = self._run("on-device", "ported", [trial.sample for trial in trials])
         if not results:
             raise Unverified(f"the device did not run it: {self.complaint}")
-        differences = (
-            largest_difference(trial, actual) for trial, actual in zip(trials, results, strict=True)
-        )
-        worst = max(differences, key=lambda difference: difference.error)
-        if worst.error > TOLERANCE:
-            raise Mismatch(worst.text)
-        log = self.folder / run_log.NAME
+        found = [
+            (t, largest_difference(t, actual)) for t, actual in zip(trials, results, strict=True) if actual
+        ]
+        for _, difference in found:
+            if difference.error > TOLERANCE:
+                raise Mismatch(difference.text)
         regions = json.loads(log.read_bytes())["regions"] if log.exists() else []
-        if sum(region["launches"] for region in regions) < len(trials):
+        if sum(region["launches"] for region in regions) < len(found):
             raise Unverified("the device did not run it")
-        return worst.error
+        return [(trial, difference.error) for trial, difference in found]

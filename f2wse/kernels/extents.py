@@ -13,9 +13,8 @@ from f2wse.kernels.psy_code import DOFS_IN_A_COLUMN
 from f2wse.kernels.spaces import layout_of
 
 TABLE_LENGTH = 40  # of an allocatable array in a module
-_NOMINAL = {"nx": 8, "ny": 8, **dict.fromkeys(("west", "south", "east", "north"), 0)}
 _NOMINAL_BOX = {"nx": 20, "ny": 20, "xstart": 3, "xstop": 18, "ystart": 3, "ystop": 18}
-_NOMINAL_LAYERS, _NOMINAL_INTEGER = 16, 2
+_NOMINAL_CELLS, _NOMINAL_LAYERS, _NOMINAL_INTEGER = 8, 16, 2
 
 Lengths = dict[tuple[str, int], int]  # by space, and the entry of its dofmap at which the column starts
 
@@ -61,7 +60,10 @@ def reached_lengths(grid: Grid, values: Mapping[Storage, int], least: Lengths) -
 def nominal_sizes(routine: GridRoutine, given: Mapping[str, int]) -> dict[str, int]:
     """For the CSL that is written before any run, by the names of the routine's dummies."""
     grid = routine.grid
-    defaults = _NOMINAL_BOX if "xstart" in grid.sizes else {**_NOMINAL, length_name("", 1): DOFS_IN_A_COLUMN}
+    # The edges are closed, or the analysis would rely on their loops being empty.
+    mesh = dict.fromkeys(("west", "south", "east", "north"), grid.depth)
+    mesh |= dict.fromkeys(("nx", "ny"), max(_NOMINAL_CELLS, 2 * grid.depth + 2))
+    defaults = _NOMINAL_BOX if "xstart" in grid.sizes else {**mesh, length_name("", 1): DOFS_IN_A_COLUMN}
     values = {s: _NOMINAL_INTEGER for s in routine.dummies if s.type == INTEGER and not s.rank}
     values |= {grid.sizes[name]: value for name, value in defaults.items() if name in grid.sizes}
     for low, high in (pair for variable in grid.variables.values() for pair in variable.bounds):

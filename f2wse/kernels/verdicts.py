@@ -75,10 +75,10 @@ def largest_difference(trial: Trial, actual: Fields) -> Difference:
     return worst
 
 
-def pick(trials: Sequence[Trial]) -> list[Trial]:
+def pick(trials: Sequence[Trial], done: Sequence[Trial] = ()) -> list[Trial]:
     """Greedily: first for the fields that they write and their meshes, then for switches and signs."""
     chosen: list[Trial] = []
-    covered: set[tuple[object, ...]] = set()
+    covered = {trait for trial in done for trait in trial.traits}
 
     def gain(trial: Trial) -> tuple[int, int, int, int]:
         new = trial.traits - covered
@@ -87,7 +87,7 @@ def pick(trials: Sequence[Trial]) -> list[Trial]:
     while trials:
         best = max(trials, key=gain)
         essential, others, *_ = gain(best)
-        if not essential and (not others or len(chosen) >= MOST_TRIALS):
+        if not essential and (not others or len(done) + len(chosen) >= MOST_TRIALS):
             break
         chosen.append(best)
         covered |= best.traits
