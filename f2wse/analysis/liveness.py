@@ -59,7 +59,7 @@ class Liveness:
         return statement, live
 
     def _host(self, host: Host, live: Live) -> Host:
-        """The host need not fetch a scalar just in case it leaves it alone, if nothing reads it afterwards."""
+        """A scalar that nothing reads afterwards need not be fetched in case the host leaves it alone."""
         whole = (s for s in self._shared if s.path and not any(symbol.shape for symbol in s.path))
         dead = {s.path for s in whole if callouts.may_write(host, s)} - {s.path for s in live}
         if dead <= host.effects.kills:

@@ -16,6 +16,7 @@ from f2wse.backend.target import Target
 from f2wse.ir.library import library_calls
 from f2wse.ir.nodes import Region
 from f2wse.ir.refusal import Refusal
+from f2wse.passes.hoist import hoist_invariants
 from f2wse.passes.rotate import rotate_copies
 from f2wse.passes.specialise import specialise
 
@@ -66,11 +67,13 @@ def _attempts(
         return WORD * sum(placement.words(field.axes) for field in region.fields)
 
     possible = [placement for placement in options if field_bytes(placement) <= MOST_ARRAY_BYTES]
+    hoisted = hoist_invariants(region) if target.optimise else region
+    ways = [(hoisted, False)] * (hoisted != region) + [(region, False), (region, True)]
     for placement in possible or [min(options, key=field_bytes)]:
-        for frugal in (False, True):
-            plan = lower(region, placement, frugal, target.optimise)
-            memory = allocate(region, plan, placement)
-            files = program_files(region, plan, placement, memory, target.arch, sizes)
+        for form, frugal in ways:
+            plan = lower(form, placement, frugal, target.optimise)
+            memory = allocate(form, plan, placement)
+            files = program_files(form, plan, placement, memory, target.arch, sizes)
             yield _Attempt(placement, files, memory.array_bytes, room_for_arrays(files))
 
 

@@ -1,5 +1,6 @@
 """Lowers one formula: arranges its arithmetic, fetches what other PEs hold, and stores the result."""
 
+from collections import Counter
 from dataclasses import replace
 
 from f2wse.backend.fetching import Fetcher
@@ -7,9 +8,9 @@ from f2wse.backend.linear import assemble, terms_of
 from f2wse.backend.sums import TravellingSums
 from f2wse.backend.vectorise import DISCONTINUOUS, has_builtin
 from f2wse.backend.workspace import Workspace
-from f2wse.ir.nodes import At, Box, Const, Expr, Op, Read, Type
+from f2wse.ir.nodes import Apply, At, Block, Box, Const, Expr, Op, Read, Reduce, Type
 from f2wse.ir.operators import const, op
-from f2wse.ir.walk import names_in, subexpressions
+from f2wse.ir.walk import names_in, statements, subexpressions
 from f2wse.passes.cells import (
     box_of,
     cells_of,
@@ -18,11 +19,15 @@ from f2wse.passes.cells import (
 )
 
 HIGHEST_EXPANDED_POWER = 32
+_DIVISIONS = frozenset({"div", "mod", "modulo"})
 
 
 class Formulas:
-    def __init__(self, work: Workspace) -> None:
+    def __init__(self, work: Workspace, body: Block) -> None:
         self.work = work
+        values = (s.value for s in statements(body) if isinstance(s, Apply | Reduce))
+        nodes = (node for value in values for node in subexpressions(value))
+        self.divisors = Counter(n.args[1] for n in nodes if isinstance(n, Op) and n.name == "div")
         self.fetcher = Fetcher(work)
         self.sums = TravellingSums(work, self.fetcher)
 
@@ -74,7 +79,8 @@ class Formulas:
     def arranged_arguments(self, expr: Op, box: Box, exact: bool) -> Expr:
         if expr.name == "div" and expr.type is Type.REAL and not exact:
             reciprocal = op("div", const(1.0), expr.args[1])
-            if varies(reciprocal) and self.is_worth_keeping(reciprocal, box):
+            is_shared = self.divisors[expr.args[1]] > 1 and self.can_be_kept(reciprocal, box)
+            if varies(reciprocal) and (is_shared or self.is_worth_keeping(reciprocal, box)):
                 return op(
                     "mul", self.arranged(expr.args[0], box, exact), self.kept(reciprocal, box, exact=True)
                 )
@@ -83,14 +89,19 @@ class Formulas:
         )
 
     def is_worth_keeping(self, expr: Expr, box: Box) -> bool:
-        """Whether this is slow real work that gives the same values on every pass of a loop."""
-        if not isinstance(expr, Op) or expr.type is not Type.REAL or has_builtin(expr):
+        """Whether this is slow work that gives the same values on every pass of a loop."""
+        if not isinstance(expr, Op) or has_builtin(expr):
             return False
-        if cells_of(box) is None or any(map(_needs_its_guards, subexpressions(expr))):
+        operators = [node.name for node in subexpressions(expr) if isinstance(node, Op)]
+        if expr.type is not Type.REAL and len(operators) < 3 and _DIVISIONS.isdisjoint(operators):
             return False
-        return bool(self.work.axes_of(expr)) and self.work.scopes.is_invariant(
+        return self.can_be_kept(expr, box) and self.work.scopes.is_invariant(
             self.work.origins(names_in(expr))
         )
+
+    def can_be_kept(self, expr: Expr, box: Box) -> bool:
+        is_safe = not any(map(_needs_its_guards, subexpressions(expr)))
+        return is_safe and cells_of(box) is not None and bool(self.work.axes_of(expr))
 
     def kept(self, expr: Expr, box: Box, exact: bool) -> Read:
         assert isinstance(expr, Op)
@@ -109,7 +120,11 @@ def _needs_its_guards(expr: Expr) -> bool:
     """Whether computing this ahead of the conditions and checks around it could go wrong."""
     if isinstance(expr, Read):
         return any(isinstance(s, At) and not isinstance(s.position, Const) for s in expr.subscripts)
-    return isinstance(expr, Op) and expr.type is Type.INT and expr.name in ("mul", "powi")
+    if not isinstance(expr, Op) or expr.type is not Type.INT:
+        return False
+    return expr.name in ("mul", "powi", "int") or (
+        expr.name in _DIVISIONS and not isinstance(expr.args[1], Const)
+    )
 
 
 def _is_small_whole(power: float) -> bool:

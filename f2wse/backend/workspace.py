@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from f2wse.backend.kernels import LARGEST_STRIDE, plan_kernel
 from f2wse.backend.placement import Placement
-from f2wse.backend.plan import Array, Builtin, Kernel, Place
+from f2wse.backend.plan import Array, Builtin, Kernel, Mapped, Operation, Place
 from f2wse.backend.scopes import Derived, Scopes
-from f2wse.ir.nodes import Box, Coord, Expr, Near, Read, Reduction, Region, Source, Type
+from f2wse.ir.nodes import Box, Coord, Element, Expr, Near, Op, Read, Reduction, Region, Source, Type
 from f2wse.ir.operators import const
 from f2wse.ir.walk import subexpressions
 from f2wse.passes.cells import (
@@ -126,6 +126,15 @@ class Workspace:
             return None
         number, axis = kernel.run[0], self.placement.axes[kernel.run[0]]
         extra = cells[number][0] - axis.low + axis.high - cells[number][1]
-        harmless = all(isinstance(operation, Builtin) for operation in kernel.operations)
+        harmless = all(map(_takes_any_values, kernel.operations))
         worthwhile = extra * ROWS_PER_EDGE <= axis.tile <= LARGEST_STRIDE
         return {**cells, number: (axis.low, axis.high)} if harmless and worthwhile else None
+
+
+def _takes_any_values(operation: Operation) -> bool:
+    """Real arithmetic does. Integers may overflow, or index a table."""
+    if isinstance(operation, Mapped):
+        return not any(
+            isinstance(n, Op | Element) and n.type is Type.INT for n in subexpressions(operation.formula)
+        )
+    return isinstance(operation, Builtin)

@@ -16,17 +16,19 @@ from f2wse.ir.library import library_calls
 from f2wse.ir.nodes import Region
 from f2wse.ir.printer import format_region
 from f2wse.passes.bounds import guard_bounds
+from f2wse.passes.hoist import hoist_invariants
 from f2wse.passes.inline import inline_temporaries
 from f2wse.passes.rotate import rotate_copies
-from f2wse.passes.specialise import _substitute
+from f2wse.passes.specialise import with_fixed_sizes
 
 # In the order in which the backend applies them.
 PASSES: dict[str, Callable[[Region], Region]] = {
     "analysis": lambda region: region,
-    "sizes": lambda region: _substitute(region, sizes_of(region)),
+    "sizes": lambda region: with_fixed_sizes(region, sizes_of(region)),
     "inline": inline_temporaries,
     "bounds": guard_bounds,
     "rotate": rotate_copies,
+    "hoist": hoist_invariants,
 }
 
 
@@ -50,7 +52,7 @@ def explain_files(
 
 def _emitted(region: Region, wanted: str | None, optimise: bool) -> Iterator[str]:
     for name, apply in PASSES.items():
-        if not library_calls(region) and (optimise or name != "rotate"):
+        if not library_calls(region) and (optimise or name not in ("rotate", "hoist")):
             region = apply(region)
         if wanted in (name, "all"):
             yield f"# after {name}\n" * (wanted == "all") + format_region(region)

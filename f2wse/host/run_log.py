@@ -25,6 +25,7 @@ class RegionLog:
     cycles: int | None = None
     element_ops: int | None = None
     scalar_ops: int | None = None
+    scalar_cycles: int | None = None
 
 
 def write_run_log(folder: Path, device: str, regions: Iterable[RegionLog]) -> None:

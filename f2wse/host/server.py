@@ -66,7 +66,7 @@ class Server:
         if self.statistics:
             figures = json.loads(self.statistics.read_bytes())
             self.log.pe_bytes = max(self.log.pe_bytes or 0, figures["pe_bytes"])
-            for name in ("cycles", "element_ops", "scalar_ops"):
+            for name in ("cycles", "element_ops", "scalar_ops", "scalar_cycles"):
                 setattr(self.log, name, (getattr(self.log, name) or 0) + figures[name])
 
     def abandon(self) -> None:

@@ -38,13 +38,13 @@ def specialise(region: Region, sizes: Mapping[str, int]) -> Region:
     """Raises Refusal if these sizes are sure to take a subscript out of bounds or to fail a check."""
     if library_calls(region):  # their subscripts come from index arrays, and are checked at run time
         return with_sizes(region, sizes)
-    region = _substitute(region, {size.name: int(sizes[size.name]) for size in region.sizes})
+    region = with_fixed_sizes(region, {size.name: int(sizes[size.name]) for size in region.sizes})
     _refuse_certain_faults(region)
     # Inlining comes first because it brings a guarded read and its condition together.
     return guard_bounds(inline_temporaries(region))
 
 
-def _substitute(region: Region, sizes: Mapping[str, int]) -> Region:
+def with_fixed_sizes(region: Region, sizes: Mapping[str, int]) -> Region:
     declared = declarations(region)
 
     def fold(expr: Expr) -> Expr:

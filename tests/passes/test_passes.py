@@ -11,6 +11,7 @@ from f2wse.ir.refusal import Refusal
 from f2wse.ir.verify import verify
 from f2wse.ir.walk import statements
 from f2wse.passes.cells import cells_of, volume
+from f2wse.passes.hoist import hoist_invariants
 from f2wse.passes.rotate import rotate_copies
 from f2wse.passes.specialise import specialise
 
@@ -117,3 +118,30 @@ def test_sizes_are_checked_before_anything_is_compiled():
         with pytest.raises(Refusal) as caught:
             specialise(region, {"n": n})
         assert caught.value.code == code
+
+
+FACTORISE = """temp c: f32 axes(0, 1)
+    apply c over [1:9, 1] = w[$0, 1]
+    loop down: k = 2, 7 { apply c over [1:9, k] = 1.0 / (3.0 + w[$0, k] * c[$0, k - 1]) }"""
+SOLVE = "apply u over [1:9, 1:7] = u[$0, $1] * c[$0, $1]"
+
+
+@pytest.mark.parametrize(
+    ("body", "moved"),
+    [
+        (f"{FACTORISE} {SOLVE}", 2),
+        (f"{FACTORISE} {SOLVE} apply w over [1:9, 1:7] = u[$0, $1]", 0),
+        (f"{FACTORISE} {SOLVE} apply c over [1:9, 1:7] = v[$0, $1] {SOLVE}", 0),
+        (f"{FACTORISE} apply c over [1:9, 2] = real(step) {SOLVE}", 0),
+        (f"{FACTORISE} {SOLVE} apply v over [1:9, 1] = real(k)", 0),
+    ],
+    ids=["constant", "input changes", "stored again", "partly varying", "counter read"],
+)
+def test_only_work_that_no_step_changes_leaves_the_loop(body, moved):
+    text = f"scalar local k: i32 {FIELDS} loop time: step = 1, steps {{ {body} }}"
+    region = specialise(region_of(2, text), {})
+    hoisted = hoist_invariants(region)
+    verify(hoisted)
+    assert sum(isinstance(s, Apply) for s in statements(hoisted.body[:-1])) == moved
+    runs = [irregular_inputs(region, steps=steps) for steps in (0, 3)]
+    assert_same(results(region, runs), results(hoisted, runs))

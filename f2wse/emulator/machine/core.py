@@ -341,14 +341,16 @@ class Core(Datapath):
             self.resume(None)
             return
         entry.function(*arguments)
+        self.scalar_cycles += self.clock - self.events.now
         if self.activated & ~self.blocked or self.calls or self.listening:
             self.poll_at(self.clock)
 
     def resume(self, result: Any) -> None:
         assert self.suspended is not None
-        self.clock = max(self.clock, self.events.now)
+        start = self.clock = max(self.clock, self.events.now)
         try:
             self.suspended.send(result)
         except StopIteration:
             self.suspended = None
             self.poll_at(self.clock)
+        self.scalar_cycles += self.clock - start

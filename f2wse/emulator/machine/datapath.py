@@ -30,6 +30,7 @@ class Datapath:
         self.clock = 0.0  # of the main thread
         self.vector_ops = 0
         self.scalar_ops = 0
+        self.scalar_cycles = 0.0  # the time in tasks, less that in their DSD operations
         self.wavelets_sent = 0
         self._microthreads_until = 0.0  # when the datapath has done the work that they gave it
         self._ramp_in_until = self._ramp_out_until = 0.0
@@ -101,6 +102,7 @@ class Datapath:
         start = self.clock
         if start < self._microthreads_until:
             start = self._microthreads_until
+        self.scalar_cycles -= start + plan.cycles - self.clock
         self.clock = self._vector_until = start + plan.cycles
 
     def book(self, plan: Plan, count: int, first: float, last: float) -> float:

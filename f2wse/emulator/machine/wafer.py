@@ -148,6 +148,7 @@ class Wafer:
             "cycles": round(self.cycles),
             "element_ops": busiest.vector_ops + busiest.scalar_ops,
             "scalar_ops": busiest.scalar_ops,
+            "scalar_cycles": round(max(pe.scalar_cycles for pe in self.pes)),
             "wavelets": max(pe.wavelets_sent for pe in self.pes),
             "launches": self.launches,
             **({"timeline": watched.timeline()} if watched else {}),
