@@ -21,6 +21,7 @@ from f2wse.kernels.spaces import Room, layout_of
 
 DEEPEST_GUESSED_STENCIL = 3
 MOST_VERSIONED_SPACES = 3
+LARGEST_GRID = 1200  # statements in all nests; more take minutes to translate, and seldom fit a PE
 
 
 def rewrite(inlined: Inlined, depth: int | None, closed_edges: bool) -> Grid:
@@ -42,6 +43,9 @@ def rewrite(inlined: Inlined, depth: int | None, closed_edges: bool) -> Grid:
 
 
 def _vet(grid: Grid, inlined: Inlined) -> None:
+    if (size := sum(1 for _ in plain.walk(grid.statements))) > LARGEST_GRID:
+        reason = f"its cases have {size:,} statements together, and the limit is {LARGEST_GRID:,}"
+        raise Declined("limit", reason, inlined.origin)
     accesses, written = grid.accesses(), plain.written(grid.statements)
     if not written & set(grid.arrays.values()):
         stop = next((s.origin for s in grid.statements if gives_up(s, grid.give_up)), None)
