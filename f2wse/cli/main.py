@@ -1,5 +1,6 @@
 """The command `f2wse`. Each command imports the translator only when it runs, so that help is quick."""
 
+import gc
 import io
 import signal
 import sys
@@ -56,6 +57,7 @@ def _overview(
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # most of what is allocated lives to the end
     words = sys.argv[1:]
     if words and words[0] not in (*_COMMANDS, *_OWN_OPTIONS):
         words.insert(0, "translate")
@@ -75,6 +77,8 @@ def main() -> None:
         from f2wse.host.errors import describe_bug
 
         sys.exit(str(Diagnostic("f2wse", 0, "error", describe_bug(error), "internal-error")))
+    finally:
+        gc.freeze()  # or Python would scan it all on the way out
 
 
 if __name__ == "__main__":

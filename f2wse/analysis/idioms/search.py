@@ -147,13 +147,26 @@ def _has_arrays(statement: Statement) -> bool:
     return any(part.symbol.shape for assignment in assignments for part in assignment.target.parts)
 
 
+def _is_stencil(assignment: tree.Assignment) -> bool:
+    """Whether it reads one array at several points that are shifted along different dimensions."""
+    shifts: dict[tree.Symbol, set[tuple[bool, ...]]] = {}
+    for part in tree.subexpressions(assignment.value):
+        if isinstance(part, tree.Designator):
+            shifted = tuple(isinstance(item, tree.Operation) for item in part.parts[-1].subscripts or ())
+            shifts.setdefault(part.last, set()).update([shifted] if any(shifted) else [])
+    return any(len(own) > 1 for own in shifts.values())
+
+
 def _may_be_product(statement: Statement) -> bool:
     """A quick look, which spares most statements their analysis."""
     if not _is_plain(statement):
         return False
     inner = list(_reached([statement]))
     loops = any(isinstance(each, tree.Do | tree.Concurrent) for each in inner)
-    for assignment in (each for each in inner if isinstance(each, tree.Assignment)):
+    assignments = [each for each in inner if isinstance(each, tree.Assignment)]
+    if any(map(_is_stencil, assignments)):
+        return False
+    for assignment in assignments:
         parts = list(tree.subexpressions(assignment.value))
         sums = any(isinstance(part, tree.Intrinsic) and part.name in ("matmul", "sum") for part in parts)
         if sums or (
