@@ -9,6 +9,7 @@ import math
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -178,6 +179,8 @@ def check_case(case: Path, folder: Path, *options: str, **env: str) -> Run:
     A case may be a folder, whose files compile in the order of their names.
     """
     sources = fortran_files(case) if case.is_dir() else [case]
+    for data in case.glob("*.mtx"):
+        shutil.copy(data, folder)
     text = "\n".join(source.read_text("latin-1") for source in sources)
     flags, limit = re.search(r"^! flags:(.*)$", text, re.M), re.search(r"^! launches: (\d+)", text, re.M)
     run = matches_gfortran(sources, folder, *options, *shlex.split(flags[1] if flags else ""), **env)

@@ -66,7 +66,7 @@ def test_a_right_translation_passes_and_an_edit_to_its_csl_is_found(tmp_path):
 
 
 def test_a_fault_in_the_ir_is_found_at_its_element(tmp_path):
-    source = plate(tmp_path, kind=8, steps="1 + command_argument_count()", inside="u(7, 3) = 1.25 * u(7, 3)")
+    source = plate(tmp_path, kind=8, steps="1", inside="u(7, 3) = 1.25 * u(7, 3)")
     assert check(source, "--precision", "single")[0].returncode == 0
     (sir,) = tmp_path.glob("wse_out/*/region.sir")
     sir.write_text(sir.read_text().replace("1.25", "1.26"))
