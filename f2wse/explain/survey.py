@@ -51,8 +51,9 @@ def _loops(product: Product, texts: Mapping[str, Sequence[str]]) -> Iterator[Loo
         yield Loop(region.source, "offloaded", text, "offloaded", region.source)
     for found in product.front.declined:
         source = Source(found.file, found.line)
+        reason = re.sub(r"^this \w+ stays on the host: ", "", found.text)
         yield Loop(
-            source, "declined", found.text, found.code, _deciding(found, texts), ADVICE.get(found.code, "")
+            source, "declined", reason, found.code, _deciding(found, texts), ADVICE.get(found.code, "")
         )
     for found in product.front.skipped:
         source = Source(found.file, found.line)
