@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
+from algebra import kernels
 from backend.harness import region_of
 from backend.random_regions import random_case
 from backend.test_execution import operator_region
@@ -75,13 +76,14 @@ def checked_forms(folder, arch):
                 )
                 yield f"@{node.name.lstrip('@')}({', '.join([*map(kind, node.operands), *options])})"
             elif isinstance(node, typed.Map):
-                yield f"@map({' and '.join(sorted(set(map(kind, node.inputs))))} to {kind(node.output)})"
+                output = f" to {kind(node.output)}" if node.output else ""
+                yield f"@map({' and '.join(sorted(set(map(kind, node.inputs))))}{output})"
     assert not settings.warnings
 
 
 def forms_of(region, target, folder):
     folder.mkdir()
-    files = compile_region(region, {}, target).files
+    files = compile_region(region, {size.name: 40 for size in region.sizes}, target).files
     for name, text in files.items():
         (folder / name).write_text(text)
     written = {form for name in files if name.endswith(".csl") for form in written_forms(files[name])}
@@ -106,6 +108,8 @@ def emitted(tmp_path_factory):
     folder = tmp_path_factory.mktemp("forms")
     cases = [random_case(seed) for seed in range(14)] + [(operator_region(90), Target())]
     cases += [(scalar_operands(), Target(optimise=optimise)) for optimise in (True, False)]
+    library = (kernels.SPMV, kernels.SPMM, kernels.SDDMM, kernels.DENSE, kernels.solve(lower=True))
+    cases += [(kernels.region_of(text), Target(arch, (3, 3))) for text in library for arch in ("wse2", "wse3")]
     return {
         form for n, (region, target) in enumerate(cases) for form in forms_of(region, target, folder / str(n))
     }
