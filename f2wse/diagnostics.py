@@ -1,5 +1,6 @@
 """Messages about the user's files."""
 
+import os
 from dataclasses import dataclass
 from typing import Literal
 
@@ -25,3 +26,11 @@ class InputError(Exception):
     def __init__(self, diagnostic: Diagnostic) -> None:
         super().__init__(str(diagnostic))
         self.diagnostic = diagnostic
+
+
+def describe_bug(error: Exception) -> str:
+    """The text for an exception that f2wse did not expect. With F2WSE_DEBUG set, raises it instead."""
+    if os.environ.get("F2WSE_DEBUG"):
+        raise error
+    cause = f"{type(error).__name__}: {error}"
+    return f"f2wse has a fault ({cause}); please report it, with the traceback that F2WSE_DEBUG=1 gives"

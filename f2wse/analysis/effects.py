@@ -96,6 +96,7 @@ class EffectTable:
         self.program = program
         self._statements: dict[Statement, Effects] = {}
         self._summaries: dict[Scope, Effects] = {}
+        self._handed_out = [unit for unit in program.units if "handed out" in unit.attributes]
 
     def path(self, designator: Designator) -> Path:
         root, *components = (part.symbol for part in designator.parts)
@@ -215,6 +216,8 @@ class EffectTable:
             total = self.of_values(call.args)
             paths = frozenset(map(self.path, variables))
             if not call.is_intrinsic:
+                for procedure in self._handed_out:  # it may be one of these, or call one
+                    total |= self.summary(procedure)
                 return total | Effects(lent=paths, unknown=True)
             return total | Effects(writes=paths, reshapes=paths if call.name == "move_alloc" else frozenset())
         summary = self.summary(call.procedure)

@@ -10,7 +10,7 @@ from f2wse.analysis.lift import Candidate, NotATimeLoop, lift
 from f2wse.analysis.lifted import Lifted
 from f2wse.analysis.looks import is_nest, may_be_time_loop, may_read_neighbour, reads_array, runs_over_grid
 from f2wse.analysis.plain import Declined, source_of
-from f2wse.diagnostics import Diagnostic, InputError, Level
+from f2wse.diagnostics import Diagnostic, InputError, Level, describe_bug
 from f2wse.fortran import tree
 from f2wse.fortran.source import Line
 from f2wse.fortran.tree import Block, Scope, Statement
@@ -200,7 +200,12 @@ class _Search:
         return self.context.directives.get(run[0]) == "offload"
 
     def _lift(self, run: Block, as_time_loop: bool) -> Candidate:
-        candidate = lift(self.context, run, as_time_loop)
+        try:
+            candidate = lift(self.context, run, as_time_loop)
+        except (Declined, NotATimeLoop):
+            raise
+        except Exception as error:  # the original loop is still a right answer
+            raise Declined("internal-error", describe_bug(error)) from error
         if reason := _why_not_spliced(self.context, run):
             raise Declined("splice", reason)
         return candidate

@@ -102,7 +102,9 @@ class Evaluator(Builder, ABC):
                 return self.function(expr)
         assert isinstance(expr, tree.Opaque)
         for part in expr.parts:  # a variable of unknown type makes a better message
-            if isinstance(part, Designator | tree.Opaque | tree.Invocation):
+            if isinstance(part, Designator | tree.Opaque) or (
+                isinstance(part, tree.Invocation) and not part.procedure
+            ):
                 self.value(part)
         raise Declined("unsupported", f"the device cannot evaluate {expr.what}")
 

@@ -33,7 +33,8 @@ class TravellingSums:
         for group in separate_sums(filter(self.may_join_sum, terms)):
             field = group[0].field
             remote = [term for term in group if self.travels(term)]
-            if len(remote) < 2 or field is None:  # for one, a copy that other reads can share is quicker
+            is_difference = len(group) == 2 and len(remote) == 1 and group[0].multiple != group[1].multiple
+            if not remote or is_difference or field is None:  # for that, a shifted copy is quicker
                 continue
             if all(term.scale == remote[0].scale for term in remote):
                 group = [term for term in group if term.scale == remote[0].scale]

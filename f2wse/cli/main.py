@@ -14,7 +14,7 @@ from f2wse.cli.explain import explain
 from f2wse.cli.port import port
 from f2wse.cli.run import run
 from f2wse.cli.translate import translate
-from f2wse.diagnostics import Diagnostic, InputError
+from f2wse.diagnostics import Diagnostic, InputError, describe_bug
 from f2wse.version import VERSION
 
 _COMMANDS = {
@@ -74,8 +74,6 @@ def main() -> None:
     except InputError as error:
         sys.exit(str(error))
     except Exception as error:
-        from f2wse.host.errors import describe_bug
-
         sys.exit(str(Diagnostic("f2wse", 0, "error", describe_bug(error), "internal-error")))
     finally:
         gc.freeze()  # or Python would scan it all on the way out

@@ -17,6 +17,7 @@ ADVICE = {
     "hidden": "Pass the variable as an argument, or make it public in a module.",
     "host-statement": "Move the statement out of the loops over the grid; between them it becomes a "
     "call-out.",
+    "internal-error": "Please report it, with the traceback that `F2WSE_DEBUG=1` gives.",
     "jump": "Write it as an IF block, or set a flag and leave after the loops over the grid.",
     "limit": "Split the statement or the loop into smaller ones.",
     "out-of-bounds": "Correct the loop's bounds; `gfortran -fcheck=bounds` shows the access.",

@@ -235,6 +235,8 @@ class Resolver:
         """Whoever is handed a procedure may call it, and an internal one reaches its host's variables."""
         found = self.scope.lookup(name)
         inner = found if isinstance(found, Scope) and "interface" not in found.attributes else None
+        if inner and inner.parent and inner.parent.kind != "module":
+            inner.attributes.add("handed out")
         found = inner or self.shared.externals.get(name)
         call = Invocation(name, found, (None,) * len(found.dummies) if found else ())
         return Opaque(f"the procedure argument {name}", (call,))

@@ -1,6 +1,5 @@
 """How the host side fails."""
 
-import os
 from pathlib import Path
 
 from f2wse.diagnostics import Diagnostic, InputError
@@ -23,11 +22,3 @@ class RunError(Exception):
 
 class DeviceFault(Exception):
     """A device's own `Fault`. The text starts with `file:line: `."""
-
-
-def describe_bug(error: Exception) -> str:
-    """The text for an exception that f2wse did not expect. With F2WSE_DEBUG set, raises it instead."""
-    if os.environ.get("F2WSE_DEBUG"):
-        raise error
-    cause = f"{type(error).__name__}: {error}"
-    return f"f2wse has a fault ({cause}); please report it, with the traceback that F2WSE_DEBUG=1 gives"

@@ -17,11 +17,11 @@ from pathlib import Path
 from types import FrameType
 from typing import TYPE_CHECKING
 
-from f2wse.diagnostics import Diagnostic, InputError, Level
+from f2wse.diagnostics import Diagnostic, InputError, Level, describe_bug
 from f2wse.host import manifest
 from f2wse.host.check.findings import VARIABLE, CheckRequest
 from f2wse.host.devices import Devices
-from f2wse.host.errors import RunError, describe_bug
+from f2wse.host.errors import RunError
 from f2wse.host.options import Settings
 from f2wse.host.protocol import REPORTED, Action, Link, Request
 from f2wse.host.run_log import write_run_log

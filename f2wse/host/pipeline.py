@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from f2wse.backend import Program, compile_region
-from f2wse.diagnostics import Diagnostic
+from f2wse.diagnostics import Diagnostic, describe_bug
 from f2wse.fortran.grammar import Memory, remembering
 from f2wse.host import makefile
-from f2wse.host.errors import describe_bug, file_error
+from f2wse.host.errors import file_error
 from f2wse.host.folder import Files
 from f2wse.host.inputs import Inputs
 from f2wse.host.options import Options, Settings

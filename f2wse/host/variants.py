@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from f2wse.backend import compile_region
-from f2wse.host.errors import RunError, describe_bug
+from f2wse.diagnostics import describe_bug
+from f2wse.host.errors import RunError
 from f2wse.host.folder import Ledger, digest, digest_of, edited_files, locked, read_ledger, write_files
 from f2wse.host.manifest import Manifest
 from f2wse.host.options import Settings

@@ -9,8 +9,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from f2wse.diagnostics import InputError
-from f2wse.host.errors import describe_bug
+from f2wse.diagnostics import InputError, describe_bug
 from f2wse.host.folder import digest, replace_file
 from f2wse.host.pipeline import deep_recursion
 from f2wse.ir.nodes import Source
@@ -95,10 +94,13 @@ def _kernel(
     if not task.check:
         return ported, port
 
-    from f2wse.kernels.check import Mismatch, Unverified, check  # only a check needs NumPy
+    from f2wse.kernels.check import Imprecise, Mismatch, Unverified, check  # only a check needs NumPy
 
     try:
         evidence = check(port, shelf, choices.options.settings, scratch)
+    except Imprecise as difference:
+        text = f"32 bits are too few, under gfortran too: {difference}"
+        return _declined(outcome, Refusal("rounding", text, metadata.source)), None
     except Mismatch as mismatch:
         return replace(outcome, status="mismatch", code="mismatch", reason=str(mismatch)), None
     except Exception as problem:

@@ -8,6 +8,7 @@ from f2wse.fortran.declarations import byte_size
 from f2wse.fortran.printer import spell
 from f2wse.fortran.program import Program
 from f2wse.fortran.source import SourceFile
+from f2wse.fortran.text import names
 from f2wse.fortran.tree import Scope, Symbol
 from f2wse.splice.attachments import Attachments
 from f2wse.splice.edits import Code, Edits, Rank, formatted, indented
@@ -22,6 +23,14 @@ def declaration(type: tree.Type, attributes: str, name: str, rank: int = 0) -> s
 
 def deferred(rank: int) -> str:
     return f"({', '.join(':' * rank)})" if rank else ""
+
+
+def mention_undeclared(unit: Scope, statements: tree.Block) -> Code:
+    """For before a BLOCK. gfortran makes an undeclared variable local to the one in which it first appears."""
+    words = (word for statement in statements for line in statement.lines for word in names(line.text))
+    symbols = (unit.names.get(word) for word in dict.fromkeys(words))
+    undeclared = [s.spelling for s in symbols if isinstance(s, Symbol) and s.has("undeclared")]
+    return [f"if (.false.) print *, {', '.join(undeclared)}"] if undeclared else []
 
 
 class Project:
@@ -86,6 +95,7 @@ class Project:
         for procedure, cases in self._entries.items():
             note = "! f2wse calls this again for what the host does while the device waits."
             code: Code = [
+                *mention_undeclared(procedure, procedure.body),
                 note,
                 "block",
                 *indented([*USES, "select case (f2wse_entry)", *cases, "end select"]),

@@ -9,32 +9,22 @@ from f2wse.analysis.pointers import NULL
 from f2wse.analysis.routes import is_in_records
 from f2wse.fortran import tree
 from f2wse.fortran.goto_loops import is_goto_loop
-from f2wse.fortran.text import names as names_in
 from f2wse.fortran.tree import INTEGER, LOGICAL
 from f2wse.ir.nodes import Field, Intent, Scalar, Table
 from f2wse.splice.copies import copied
 from f2wse.splice.edits import Code, indented, quoted, when
 from f2wse.splice.hooks import FOLLOWING, Hooks
 from f2wse.splice.names import Names, visit
-from f2wse.splice.project import USES, Project
+from f2wse.splice.project import USES, Project, mention_undeclared
 
 
 def splice(lifted: Lifted, project: Project, checked: bool) -> None:
     """`checked` adds the hooks of `f2wse check`."""
     first, last = lifted.statements[0], lifted.statements[-1]
     opening, closing = _Site(lifted, project).code(checked)
-    opening = [*_mention_undeclared(lifted.statements), *opening]
+    opening = [*mention_undeclared(first.scope.unit, lifted.statements), *opening]
     edits = project.edits[first.scope.file]
     edits.wrap(first.line, last.lines[-1], indented(opening), indented(closing), is_goto_loop(first))
-
-
-def _mention_undeclared(statements: tree.Block) -> Code:
-    """gfortran makes an undeclared variable local to the BLOCK in which it first appears."""
-    own = statements[0].scope.unit.names
-    words = (word for statement in statements for line in statement.lines for word in names_in(line.text))
-    symbols = (own.get(word) for word in dict.fromkeys(words))
-    undeclared = [s.spelling for s in symbols if isinstance(s, tree.Symbol) and s.has("undeclared")]
-    return [f"if (.false.) print *, {', '.join(undeclared)}"] if undeclared else []
 
 
 class _Site:

@@ -2,6 +2,7 @@
 
 Each `subroutine try_...` in cases/ is a program. Its lines marked `! hot` must run on the device. A line
 marked `! stays: CODE` must not, and the translation or the run must give that code for the subroutine.
+A line marked `! warned: CODE` must get that message itself.
 """
 
 import re
@@ -60,6 +61,9 @@ def misplaced(run: support.Run, case: Path) -> list[str]:
         last = min((n for n in starts if n > number), default=len(rows))
         codes = {code for line, code in said if first <= int(line) < last}
         stays = re.search(r"! stays: (\S+)", row)
+        warned = re.search(r"! warned: (\S+)", row)
+        if warned and (str(number), warned[1]) not in said:
+            found.append(f"{case.name}:{number}: {row.strip()}")
         if (row.endswith("! hot") and number not in ran) or (
             stays and (number in ran or stays[1] not in codes)
         ):

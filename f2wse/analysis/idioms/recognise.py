@@ -20,6 +20,7 @@ from f2wse.analysis.lifted import Lifted
 from f2wse.analysis.linear import count
 from f2wse.analysis.liveness import Liveness
 from f2wse.analysis.plain import Declined, Index, Load, Storage, Unroll, indices
+from f2wse.diagnostics import describe_bug
 from f2wse.fortran import tree
 from f2wse.fortran.operations import integer
 
@@ -46,6 +47,8 @@ class Recognition:
             self.near_miss = problem if "sparse" in looks or (looks and problem.code in _TELLING) else None
         except Unroll:
             pass
+        except Exception as error:  # the original loop is still a right answer
+            self.near_miss = Declined("internal-error", describe_bug(error))
 
     def _is_needed_after(self, storage: Storage) -> bool:
         if storage.role != "host":
