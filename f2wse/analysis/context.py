@@ -67,6 +67,7 @@ class Decisions:
     hosted: dict[Key, Declined] = field(default_factory=dict)  # statements left to the host, and why
     unrolled: set[object] = field(default_factory=set)
     varying: set[Path] = field(default_factory=set)  # integers that an unknown procedure is taken to change
+    has_lists: bool = False  # integer arrays in subscripts are taken for lists of neighbours
     # Why there were too few axes. From then on, of two loops along a column the outer runs pass by pass.
     crowded: list[Declined] = field(default_factory=list)
 

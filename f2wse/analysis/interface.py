@@ -95,7 +95,7 @@ class Interface:
             match node:
                 case Load(storage=storage, subscripts=subscripts):
                     self._reach(storage)
-                    for item, (low, high) in zip(subscripts, storage.bounds, strict=True):
+                    for item, (low, high) in zip(subscripts, storage.bounds, strict=bool(subscripts)):
                         is_open = isinstance(high, Bound) and high.is_unknown
                         inside = both(apply("le", low, item), TRUE if is_open else apply("le", item, high))
                         self._guard(inside, f"a subscript of {storage.name} is outside its bounds")

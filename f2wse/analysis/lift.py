@@ -20,6 +20,7 @@ from f2wse.analysis.lifted import Lifted
 from f2wse.analysis.linear import count, linear
 from f2wse.analysis.liveness import Liveness
 from f2wse.analysis.lower import Lowering
+from f2wse.analysis.neighbours import with_lists_as_shifts
 from f2wse.analysis.pauses import Pauses, lent_sizes
 from f2wse.analysis.plain import Block, Declined, Index, Loop, Storage, Unroll, Vector
 from f2wse.analysis.pointers import Pointers, give_same_bounds, group_pointers
@@ -85,6 +86,8 @@ class _Attempt:
 
     def run(self) -> Candidate:
         whole = with_counted_clocks(self.expander.run(), self.facts)
+        if self.decisions.has_lists:
+            whole = with_lists_as_shifts(whole, self.facts)
         self.is_final = False
         pointers = group_pointers(whole, self._liveness(whole).block, self.facts, self.origin)
         block = self._liveness(pointers.block).block
@@ -126,6 +129,9 @@ class _Attempt:
         )
 
     def _host(self, problems: list[Declined]) -> None:
+        if not self.decisions.has_lists and any(problem.code == "subscript" for problem in problems):
+            self.decisions.has_lists = True
+            raise Retry
         if problems and not self.as_time_loop:
             raise problems[0]
         if problems:

@@ -59,7 +59,7 @@ module f2wse_host
   implicit none
   private
   public :: f2wse_open, f2wse_put, f2wse_get, f2wse_run, f2wse_decline, f2wse_close
-  public :: f2wse_meet, f2wse_resume, f2wse_step, f2wse_locate, f2wse_ticks
+  public :: f2wse_meet, f2wse_resume, f2wse_step, f2wse_locate, f2wse_ticks, f2wse_is_shift
 
   ! Spliced code sets this to enter an inlined procedure again, for a call-out or for its saved variables.
   integer, public :: f2wse_entry = 0
@@ -86,6 +86,13 @@ contains
       time = time + step
     end do
   end function f2wse_ticks
+
+  ! Whether the entries between the two ends count up by one.
+  logical function f2wse_is_shift(list, first, last)
+    integer, intent(in) :: list(:), first, last
+    f2wse_is_shift = 1 <= first .and. first < last .and. last <= size(list)
+    if (f2wse_is_shift) f2wse_is_shift = all(list(first + 2:last - 1) == list(first + 1:last - 2) + 1)
+  end function f2wse_is_shift
 
 {newline.join(procedures)}
 end module f2wse_host

@@ -26,7 +26,7 @@ def deferred(rank: int) -> str:
 
 
 def mention_undeclared(unit: Scope, statements: tree.Block) -> Code:
-    """For before a BLOCK. gfortran makes an undeclared variable local to the one in which it first appears."""
+    """For before a BLOCK, since gfortran makes a variable local to one in which it first appears."""
     words = (word for statement in statements for line in statement.lines for word in names(line.text))
     symbols = (unit.names.get(word) for word in dict.fromkeys(words))
     undeclared = [s.spelling for s in symbols if isinstance(s, Symbol) and s.has("undeclared")]

@@ -109,7 +109,9 @@ def emitted(tmp_path_factory):
     cases = [random_case(seed) for seed in range(14)] + [(operator_region(90), Target())]
     cases += [(scalar_operands(), Target(optimise=optimise)) for optimise in (True, False)]
     library = (kernels.SPMV, kernels.SPMM, kernels.SDDMM, kernels.DENSE, kernels.solve(lower=True))
-    cases += [(kernels.region_of(text), Target(arch, (3, 3))) for text in library for arch in ("wse2", "wse3")]
+    cases += [
+        (kernels.region_of(text), Target(arch, (3, 3))) for text in library for arch in ("wse2", "wse3")
+    ]
     return {
         form for n, (region, target) in enumerate(cases) for form in forms_of(region, target, folder / str(n))
     }

@@ -38,14 +38,19 @@ PROGRAM = f"""
 def explained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("explain")
     source = support.write(folder, PROGRAM, "<b>sea & é.f90")
-    done = support.succeed([*support.F2WSE, "explain", source.name, "--html", "page.html"], folder, COLUMNS="400")
+    done = support.succeed(
+        [*support.F2WSE, "explain", source.name, "--html", "page.html"], folder, COLUMNS="400"
+    )
     return folder, done.stdout
 
 
 def test_each_loop_has_its_verdict_and_each_region_its_costs(explained):
     folder, text = explained
     assert re.search(r":4: offloaded as sea_4", text)
-    assert re.search(r":9: stays on the host: at line 12, .*\[recurrence\]\n.*\n +12 \| u\(i, j\) = .*\n  What to change", text)
+    assert re.search(
+        r":9: stays on the host: at line 12, .*\[recurrence\]\n.*\n +12 \| u\(i, j\) = .*\n  What to change",
+        text,
+    )
     assert "3x2, each with 8x8 of 24x16 points" in text
     assert "3,072 bytes in" in text and "[call-out-cost]" in text
     assert re.search(r"time +[\d,]+ modelled cycles a step", text)
@@ -54,7 +59,9 @@ def test_each_loop_has_its_verdict_and_each_region_its_costs(explained):
 
 def test_regions_that_take_turns_are_warned_of(tmp_path):
     step = "do m = 1, 3\n u(2:, :) = 0.5 * (u(:23, :) + u(2:, :))\n end do"
-    looped = f"real :: u(24, 16)\ncomplex :: c\ndo while (abs(c) < 1)\n{step}\n{step}\nend do\nprint *, u\nend\n"
+    looped = (
+        f"real :: u(24, 16)\ncomplex :: c\ndo while (abs(c) < 1)\n{step}\n{step}\nend do\nprint *, u\nend\n"
+    )
     text = support.f2wse("explain", support.write(tmp_path, looped), cwd=tmp_path).stdout
     assert "[takes-turns]" in text and "[copy-cost]" in text
 
@@ -80,7 +87,9 @@ def browser(tmp_path):
     options.binary_location = BROWSER
     quiet = "gpu quic background-networking component-update sync dev-shm-usage"
     flags = ["--headless", "--no-first-run", "--window-size=1300,900", f"--user-data-dir={tmp_path}"]
-    for flag in flags + [f"--disable-{name}" for name in quiet.split()] + ["--no-sandbox"] * (not os.geteuid()):
+    for flag in (
+        flags + [f"--disable-{name}" for name in quiet.split()] + ["--no-sandbox"] * (not os.geteuid())
+    ):
         options.add_argument(flag)
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
     with webdriver.Chrome(options, webdriver.ChromeService(DRIVER)) as driver:

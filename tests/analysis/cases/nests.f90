@@ -135,7 +135,44 @@ subroutine try_periodic_by_index_arrays
   do it = 1, 3
     do j = 1, ny
       do i = 1, nx
-        v(i, j) = 0.5 * u(east(i), j) + 0.4 * u(i, south(j))
+        v(i, j) = 0.5 * u(east(i), j) + 0.4 * u(i, south(j))  ! hot
+      end do
+    end do
+    u = v
+  end do
+  print *, u
+end subroutine
+
+subroutine try_mirrored_and_shuffled_lists_of_neighbours
+  use tools
+  real :: u(0:nx, ny), v(0:nx, ny)
+  integer, allocatable :: up(:), down(:)
+  call fill(u, size(u))
+  allocate(up(0:nx), down(0:nx))
+  up(:) = [(i, i = 1, nx), nx - 1]; down(:) = [0, (i, i = 0, nx - 1)]
+  v = 0
+  do it = 1, 3
+    do j = 1, ny
+      do i = 0, nx
+        ii = up(i)
+        v(down(i), j) = 0.5 * u(ii, j) - 0.3 * u(i, j)
+      end do
+    end do
+    u = v
+  end do
+  do it = 1, 3
+    do j = 1, ny
+      do i = nx, 0, -1
+        v(i, j) = 0.5 * u(up(i), j) - 0.3 * u(down(i), j)  ! hot
+      end do
+    end do
+    u = v
+  end do
+  up(4) = 0
+  do it = 1, 3
+    do j = 1, ny
+      do i = 0, nx
+        v(i, j) = 0.5 * u(up(i), j) + 0.3 * u(i, j)  ! stays: guard
       end do
     end do
     u = v
