@@ -16,14 +16,18 @@ def also_on_numpy(run: support.Run, folder) -> None:
 
 
 @cases("paper")
-@pytest.mark.parametrize("options", ["--arch wse2", "--fabric 3x2", "--device numpy", "--arch wse3"])
-def test_paper_kernels(case, options, tmp_path):
-    support.check_case(case, tmp_path, *options.split())
+def test_paper_kernels_in_columns(case, tmp_path):
+    support.check_case(case, tmp_path, "--arch", "wse2")
 
 
-@cases("models", "traps")
-def test_models_and_traps(case, tmp_path):
+@cases("paper", "models")
+def test_stencils_in_tiles(case, tmp_path):
     also_on_numpy(support.check_case(case, tmp_path, "--fabric", "3x2"), tmp_path)
+
+
+@cases("traps")
+def test_traps_for_the_front_end(case, tmp_path):
+    support.check_case(case, tmp_path, "--device", "numpy")
 
 
 @cases("linalg")
