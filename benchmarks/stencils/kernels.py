@@ -94,19 +94,20 @@ def _roofline(costs: dict[Kernel, list[Cost]], path: Path) -> None:
     figure, axes = pyplot.subplots(figsize=(6.4, 4), layout="constrained")
     axes.loglog([0.2, 0.5, 2], [0.8, 2, 2], color="black")
     axes.annotate("a multiply-add in each cycle", (0.55, 2.06), fontsize=8)
-    axes.annotate("a word from the fabric\nin each cycle", (0.205, 1.3), fontsize=8)
+    axes.annotate("a word from the fabric\nin each cycle", (0.205, 1.55), fontsize=8)
     intensities = [kernel.flops / (4 * kernel.words) for kernel in costs]
     for number, (chip, marker) in enumerate(zip(CHIPS.values(), "os", strict=True)):
         speeds = [kernel.flops / own[number].cycles for kernel, own in costs.items()]
         axes.scatter(intensities, speeds, marker=marker, label=chip)
     for kernel, x, y in zip(costs, intensities, speeds, strict=True):
-        axes.annotate(kernel.name, (x, y), xytext=(5, 3), textcoords="offset points", fontsize=8)
+        axes.vlines(x, 0.49, y, color="lightgrey", zorder=0)
+        axes.annotate(kernel.name, (x, 0.48), rotation=90, ha="center", va="top", fontsize=8)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(ticker.FixedLocator([0.25, 0.5, 1, 2]))
         axis.set_major_formatter(ticker.ScalarFormatter())
         axis.set_minor_formatter(ticker.NullFormatter())
     axes.set(
-        xlabel="flops for each byte from the fabric", ylabel="flops in a modelled cycle", ylim=(0.4, 2.5)
+        xlabel="flops for each byte from the fabric", ylabel="flops in a modelled cycle", ylim=(0.33, 2.5)
     )
     axes.legend(loc="lower right")
     figure.savefig(path, metadata={"Date": None, "Creator": None})
