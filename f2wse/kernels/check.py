@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from f2wse.analysis.plain import Storage
@@ -35,6 +35,10 @@ class Unverified(Exception):
     """The check could not be made."""
 
 
+class Imprecise(Exception):
+    """The port differs, but so does the original when gfortran builds it in 32 bits."""
+
+
 class Mismatch(Exception):
     """The port gives other results than the original."""
 
@@ -47,7 +51,7 @@ class Evidence:
 
 
 def check(port: Port, shelf: Shelf, settings: Settings, scratch: Path) -> Evidence:
-    """Raises Unverified or Mismatch."""
+    """Raises Unverified, Imprecise or Mismatch."""
     found = []
     for body in port.bodies:
         if body.routine:
@@ -126,7 +130,8 @@ class Bench:
             elif not members and not root.has("parameter", "dummy"):
                 yield variable, ()
 
-    def build(self) -> None:
+    def build(self, *host_flags: str) -> None:
+        """With flags, only the driver for the host."""
         port, folder = self.port, self.folder
         shared = shared_files(folder, self.settings, port.regions, port.files)
         for name, data in {**port.files, **shared}.items():
@@ -137,15 +142,17 @@ class Bench:
         )
         setters = {f"f2wse_set_{number}": variable for number, variable in enumerate(self.variables)}
         try:
-            objects = self._build_original(setters, whole=True)
+            objects = self._build_original(setters, host_flags, whole=True)
         except (Unverified, InputError):  # it may hold more than the kernel, such as a hand-written PSy layer
-            objects = self._build_original(setters, whole=False)
+            objects = self._build_original(setters, host_flags, whole=False)
         original = f"use {port.metadata.module}, only: original => {port.metadata.procedure}"
         ported = f"use {port.replacement}_mod, only: ported => {port.replacement}"
         (folder / "driver.f90").write_text(driver(self.body.signature, original, ported, setters))
         grids = [f"{routine.name}_mod.f90" for routine in port.routines]
         sources = [f"{makefile.SOURCES}/{port.replacement}_mod.f90", "driver.f90"]
-        _compile(folder, "-c", f"-I{runtime}", *(f"{REWRITTEN}/{grid}" for grid in grids), *sources)
+        _compile(
+            folder, "-c", f"-I{runtime}", *host_flags, *(f"{REWRITTEN}/{grid}" for grid in grids), *sources
+        )
         objects += [
             *(Path(source).with_suffix(".o").name for source in sources),
             *map(str, runtime.glob("*.o")),
@@ -160,9 +167,10 @@ class Bench:
             "on-host",
         )
         spliced = (f"{makefile.SOURCES}/{grid}" for grid in grids)
-        _compile(folder, f"-I{runtime}", *objects, *spliced, "-o", "on-device")
+        if not host_flags:
+            _compile(folder, f"-I{runtime}", *objects, *spliced, "-o", "on-device")
 
-    def _build_original(self, setters: dict[str, Storage], whole: bool) -> list[str]:
+    def _build_original(self, setters: dict[str, Storage], more: Sequence[str], whole: bool) -> list[str]:
         port = self.port
         gathering = Gathering(self.shelf, port.module, port.metadata.api, for_compiler=True, whole=whole)
         names = []
@@ -173,7 +181,7 @@ class Bench:
             (self.folder / names[-1]).write_bytes(self._opened(excerpt, setters).text.encode("latin-1"))
         folders = [folder.absolute() for folder in (port.module.path.parent, *self.shelf.include_dirs)]
         # Its own module files must come before those of any build that lies in the user's folders.
-        _compile(self.folder, "-c", "-I.", *_POISON, *flags(folders, self.shelf.defines), *names)
+        _compile(self.folder, "-c", "-I.", *_POISON, *more, *flags(folders, self.shelf.defines), *names)
         return [Path(name).with_suffix(".o").name for name in names]
 
     def _opened(self, excerpt: Excerpt, setters: dict[str, Storage]) -> Excerpt:
@@ -248,10 +256,22 @@ class Bench:
         found = [
             (t, largest_difference(t, actual)) for t, actual in zip(trials, results, strict=True) if actual
         ]
-        for _, difference in found:
+        for trial, difference in found:
             if difference.error > TOLERANCE:
-                raise Mismatch(difference.text)
+                raise (Imprecise if self._needs_64_bits(trial, difference.error) else Mismatch)(
+                    difference.text
+                )
         regions = json.loads(log.read_bytes())["regions"] if log.exists() else []
         if sum(region["launches"] for region in regions) < len(found):
             raise Unverified("the device did not run it")
         return [(trial, difference.error) for trial, difference in found]
+
+    def _needs_64_bits(self, trial: Trial, error: float) -> bool:
+        """Whether the original, built in 32 bits, is off by as much. It spoils the drivers."""
+        try:
+            self.build("-freal-8-real-4")
+        except Unverified:  # as when it has a body for each precision
+            return False
+        values = {k: v.astype("f4") if v.dtype.kind == "f" else v for k, v in trial.sample.values.items()}
+        results = filter(None, self._run("on-host", "original", [replace(trial.sample, values=values)]))
+        return any(largest_difference(trial, own).error > max(TOLERANCE, error / 4) for own in results)

@@ -65,6 +65,15 @@ def nominal_sizes(routine: GridRoutine, given: Mapping[str, int]) -> dict[str, i
     mesh |= dict.fromkeys(("nx", "ny"), max(_NOMINAL_CELLS, 2 * grid.depth + 2))
     defaults = _NOMINAL_BOX if "xstart" in grid.sizes else {**mesh, length_name("", 1): DOFS_IN_A_COLUMN}
     values = {s: _NOMINAL_INTEGER for s in routine.dummies if s.type == INTEGER and not s.rank}
+    settings = values.keys() - {
+        *grid.sizes.values(),
+        *(s for a, s in grid.scalars.items() if a.role is not Role.SCALAR),
+    }
+    for loop in (statement for statement in plain.walk(grid.statements) if isinstance(statement, Loop)):
+        low, high = (loop.first, loop.last)[:: -1 if (constant(loop.step) or 1) < 0 else 1]
+        lows, highs = ({a.storage for a in plain.loads(end)} & settings for end in (low, high))
+        if lows and highs and lows.isdisjoint(highs):  # or the analysis would rely on a single pass
+            values |= dict.fromkeys(highs, _NOMINAL_LAYERS // 2)
     values |= {grid.sizes[name]: value for name, value in defaults.items() if name in grid.sizes}
     for low, high in (pair for variable in grid.variables.values() for pair in variable.bounds):
         values |= {end.storage: n for end, n in ((low, 1), (high, TABLE_LENGTH)) if isinstance(end, Load)}

@@ -57,6 +57,9 @@ class Ported:
 class Porting:
     body_line = BODY_LINE
 
+    def __init__(self, scratch):
+        self.scratch = scratch  # where the runtime is compiled, once
+
     @staticmethod
     def kernel(folder, name, body, space="w3", stencil="", uses=""):
         """It sets `a` and reads `b`, whose stencil is `smap` with the size `cells`."""
@@ -71,11 +74,10 @@ class Porting:
         )
         return write(folder, text, f"{name}_kernel_mod.f90")
 
-    @staticmethod
-    def bench(path, device="emulator"):
+    def bench(self, path, device="numpy", single=False):
         """Ports the file's kernel in this process, and gives what would check it."""
-        folder, settings = path.parent, Settings(device=device)
-        shelf = Shelf(scan([path], ()), {}, (), LFRIC_MACROS, folder)
+        folder, settings = path.parent, Settings(device=device, single_precision=single)
+        shelf = Shelf(scan([path], ()), {}, (), LFRIC_MACROS, self.scratch)
         (module,) = shelf.modules_in(path)
         metadata = read_metadata(module, *kernel_types(module))
         port = Porter(shelf, module, metadata, Choices(Options(settings)), folder).port("sample")
@@ -90,11 +92,15 @@ class Porting:
 
 
 @pytest.fixture(scope="session")
-def porting():
-    return Porting
+def porting(tmp_path_factory):
+    return Porting(tmp_path_factory.mktemp("scratch"))
 
 
 @pytest.fixture(scope="session")
 def checked_samples(tmp_path_factory):
-    options = ("--precision", "single", "--check", "-j", "1")
-    return Porting.run(tmp_path_factory.mktemp("samples"), SAMPLES / "psyclone", *options)
+    options = ("--precision", "single", "--check", "--device", "numpy", "-j", "1")
+    folder = SAMPLES / "psyclone"
+    kernels = [folder / "lfric" / f"{name}_kernel_mod.f90" for name in ("upwind", "implicit_mixing", "relax")]
+    return Porting.run(
+        tmp_path_factory.mktemp("samples"), *kernels, folder / "gocean", "-I", folder, *options
+    )
