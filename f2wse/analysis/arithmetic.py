@@ -9,7 +9,7 @@ from f2wse.analysis.plain import Declined, Load, is_fixed
 from f2wse.fortran import tree
 from f2wse.fortran.operations import COMPARISONS, constant
 from f2wse.ir import nodes as ir
-from f2wse.ir.operators import LARGEST_INT, LARGEST_REAL, OPERATORS, const, op
+from f2wse.ir.operators import LARGEST_INT, LARGEST_REAL, OPERATORS, SMALLEST_REAL, const, op
 
 TYPES = {"real": ir.Type.REAL, "integer": ir.Type.INT, "logical": ir.Type.BOOL}
 SINGLE_HINT = "and the device computes in single precision; --precision single allows that"
@@ -30,6 +30,13 @@ def _cosh(x: ir.Expr) -> ir.Expr:
     return op("mul", const(0.5), op("add", op("exp", x), op("exp", op("neg", x))))
 
 
+def _hypot(x: ir.Expr, y: ir.Expr) -> ir.Expr:
+    """The squares themselves may leave the range of a real."""
+    small, large = (op(name, op("abs", x), op("abs", y)) for name in ("min", "max"))
+    slope = op("div", small, op("max", large, const(SMALLEST_REAL)))
+    return op("mul", large, op("sqrt", op("add", const(1.0), op("mul", slope, slope))))
+
+
 _DERIVED: dict[str, Callable[..., ir.Expr]] = {
     "floor": lambda x: op("int", op("floor", x)),
     "ceiling": lambda x: op("int", op("ceil", x)),
@@ -40,7 +47,7 @@ _DERIVED: dict[str, Callable[..., ir.Expr]] = {
     "tan": lambda x: op("div", op("sin", x), op("cos", x)),
     "cosh": _cosh,
     "sinh": lambda x: op("mul", op("tanh", x), _cosh(x)),  # a difference would cancel near zero
-    "hypot": lambda x, y: op("sqrt", op("add", op("mul", x, x), op("mul", y, y))),
+    "hypot": _hypot,
 }
 
 
@@ -73,7 +80,9 @@ def operation(node: tree.Operation, args: list[ir.Expr]) -> ir.Expr:
 
 def literal(node: tree.Literal) -> ir.Const:
     if node.type.base == "real":
-        return const(max(-LARGEST_REAL, min(float(node.value), LARGEST_REAL)))
+        size = abs(float(node.value))
+        least = SMALLEST_REAL if size and node.type.kind > 4 else 0.0  # `+ 1d-60` keeps a divisor off zero
+        return const(math.copysign(max(least, min(size, LARGEST_REAL)), float(node.value)))
     return const(int(node.value) if node.type.base == "integer" else bool(node.value))
 
 
@@ -118,6 +127,9 @@ def _obstacle(node: tree.Expr, is_limit: bool, single_precision: bool) -> tuple[
     if isinstance(node, tree.Operation) and not is_fixed(node):
         if not is_supported(node):
             return "unsupported", f"needs {node.name.upper()}, which the device does not have"
+        factors = (a.value for a in node.args if isinstance(a, tree.Literal) and a.type.kind > 4)
+        if node.name in ("mul", "div") and any(0 < abs(float(factor)) < SMALLEST_REAL for factor in factors):
+            return "overflow", "has a factor that is too small for 32 bits"
         steps = node.name in ("add", "sub") and any(abs(constant(arg) or 99) <= 8 for arg in node.args)
         grows = node.name in ("add", "sub", "mul", "pow") or node.args[0].type.base == "real"
         if type.base == "integer" and type.kind > 4 and grows and not steps:

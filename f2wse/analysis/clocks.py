@@ -10,10 +10,12 @@ from dataclasses import replace
 from f2wse.analysis import callouts, plain
 from f2wse.analysis.facts import Facts
 from f2wse.analysis.plain import Block, Declined, Loop, Origin, Repeat, Storage, Store, is_fixed, load
+from f2wse.fortran import tree
 from f2wse.fortran.operations import COMPARISONS, FALSE, TRUE, apply, convert, integer
 from f2wse.fortran.tree import INTEGER, Expr, Operation
 
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+_RESOLUTION = 1e-7  # of a 32-bit real near one
 
 
 def with_counted_clocks(block: Block, facts: Facts) -> Block:
@@ -22,24 +24,48 @@ def with_counted_clocks(block: Block, facts: Facts) -> Block:
     return block
 
 
-def close_calls(block: Block) -> Iterator[Declined]:
-    """The real(8) tests that no field takes part in. Round numbers often lie right on their thresholds."""
+def close_calls(block: Block, facts: Facts) -> Iterator[Declined]:
+    """The real(8) tests that single precision is likely to decide differently."""
+    yield from _round_numbers(block)
+    for statement in plain.walk(block):
+        leaves = any(isinstance(s, plain.Leave) for arm in plain.blocks(statement) for s in arm)
+        for test in plain.expressions(statement) if leaves or isinstance(statement, Repeat) else ():
+            for node in (n for n in plain.nodes(test) if _is_wide_test(n) and not is_fixed(n)):
+                limits = (facts.guess(arg) for arg in tree.operands(node) if is_fixed(arg))
+                if any(x and x.known and abs(float(x.value.value)) < _RESOLUTION for x in limits):
+                    reason = (
+                        f"`{plain.show(node)[:60]}` may ask for more digits than single precision has, "
+                        "so the loop may end at another step, or never"
+                    )
+                    yield Declined("close-call", reason, statement.origin)
+
+
+def _round_numbers(block: Block) -> Iterator[Declined]:
+    """Times and coordinates often lie right on a threshold, as the values of a field hardly do."""
     stores = [s for s in plain.walk(block) if isinstance(s, Store) and not s.target.subscripts]
     plain_numbers = {store.target.storage for store in stores}
 
     def is_plain(expr: Expr) -> bool:
-        return all(a.storage in plain_numbers or a.type.base != "real" for a in plain.accesses(expr))
+        reals = (access.storage for access in plain.accesses(expr) if access.type.base == "real")
+        return all(storage in plain_numbers or (storage.fixed and storage.rank == 1) for storage in reals)
 
     while from_data := {s.target.storage for s in stores if not is_plain(s.value)} & plain_numbers:
         plain_numbers -= from_data
     for statement in plain.walk(block):
         for node in (node for expr in plain.expressions(statement) for node in plain.nodes(expr)):
-            if _is_wide_test(node) and not is_fixed(node) and is_plain(node):
+            if (_is_wide_test(node) or _is_wide_cut(node)) and not is_fixed(node) and is_plain(node):
                 reason = (
-                    f"`{plain.show(node)[:60]}` is tested in single precision, so a value at the threshold "
-                    "may fall on the other side; test an integer count to be sure"
+                    f"`{plain.show(node)[:60]}` is decided in single precision, so a value at a threshold "
+                    "may fall on the other side; use integers to be sure"
                 )
                 yield Declined("close-call", reason, statement.origin)
+
+
+def _is_wide_cut(node: Expr) -> bool:
+    if not isinstance(node, Operation) or (node.args[0].type.base, node.args[0].type.kind) != ("real", 8):
+        return False
+    to_integer = node.name == "convert" and node.type.base == "integer"
+    return to_integer or node.name in ("floor", "ceiling", "aint", "mod", "modulo")
 
 
 def _is_wide_test(node: Expr) -> bool:

@@ -216,7 +216,7 @@ class Expander(Inliner):
                 self.subroutine(statement)
             case tree.If(branches=branches):
                 with self._landing(("exit", statement.line), [s for branch in branches for s in branch.body]):
-                    self._if(branches)
+                    self._if(self._without_certain_errors(branches) if self.loops[1:] else branches)
             case tree.Where():
                 self._where(statement, None)
             case tree.Do():
@@ -254,6 +254,26 @@ class Expander(Inliner):
             reason = f"the assignment to {target.last.name} changes its shape"
             self.facts.require_equal(own.count, other.count, reason, self.origin)
         self.assign(view, value, mask, outer)
+
+    def _without_certain_errors(self, branches: Sequence[tree.Branch]) -> Sequence[tree.Branch]:
+        """An arm that stops the program for a bad setting becomes a guard. A nest could not pause for it."""
+        effects, kept = self.context.effects, []
+        untaken: Expr = TRUE
+        if not any(map(_stops, branches)) or effects.of_values(b.condition for b in branches).writes:
+            return branches
+        for branch in branches:
+            with self.collecting() as work:
+                test = self._test(branch.condition) if branch.condition else TRUE
+            if work or not plain.is_fixed(test):
+                return branches
+            if not _stops(branch):
+                kept.append(branch)
+            elif (reached := both(untaken, test)) == TRUE:
+                return branches
+            else:
+                self.facts.require(negation(reached), "the loop may stop the program", self.origin)
+            untaken = both(untaken, negation(test))
+        return kept
 
     def _if(self, branches: Sequence[tree.Branch]) -> None:
         if not branches:
@@ -521,6 +541,10 @@ class Expander(Inliner):
                 "alias", f"{arg.last.name} is a TARGET, so pointers may follow it when it is moved"
             )
         return arg.root if self._is_unallocated(arg) else self.view(arg).storage
+
+
+def _stops(branch: tree.Branch) -> bool:
+    return any(isinstance(last, tree.HostOnly) and last.stops for last in branch.body[-1:])
 
 
 def _leading_moves(statements: Sequence[tree.Statement]) -> list[tree.Call]:

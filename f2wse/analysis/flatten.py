@@ -7,7 +7,7 @@ from dataclasses import replace
 from f2wse.analysis import callouts, plain
 from f2wse.analysis.context import Decisions
 from f2wse.analysis.folds import as_extreme, fold_of
-from f2wse.analysis.items import Item, Level
+from f2wse.analysis.items import Item, Level, is_empty
 from f2wse.analysis.linear import count as trips
 from f2wse.analysis.linear import linear, plus
 from f2wse.analysis.liveness import Liveness
@@ -100,17 +100,17 @@ class Flattener(Points):
     ) -> None:
         for dim, subscript in enumerate(place.subscripts):
             if cases := self._cases(place, dim):
-                for own, item in [(self._tests(test), item) for test, item in cases]:
-                    self._write(replaced(place, dim, item), value, tests + own, deferred, operator)
+                for own, case in [(self._tests(test), case) for test, case in cases]:
+                    self._write(replaced(place, dim, case), value, tests + own, deferred, operator)
                 return
             if self._is_searched(place, dim):
                 value = self._held(place.storage.name, value)
                 with self._search(place, dim, subscript) as element:
                     self._write(element, value, tests, deferred, operator)
                 return
-        self.items.append(
-            Item(self.origin, self.levels, self.guards + tests, place, value, deferred, operator)
-        )
+        item = Item(self.origin, self.levels, self.guards + tests, place, value, deferred, operator)
+        if not is_empty(item):
+            self.items.append(item)
 
     def _tests(self, condition: Expr) -> tuple[Expr, ...]:
         """Tests of counters stay visible, since they narrow ranges. The rest is evaluated now."""
@@ -190,7 +190,8 @@ class Flattener(Points):
                     self._store(load(counter), convert(loop.index, counter.type))
 
     def _level(self, loop: Loop) -> tuple[Level, tuple[Expr, ...]]:
-        if loop.index in self.shapes.grid_loops:
+        is_window = all(self._varies(limit) for limit in (loop.first, loop.last))  # as from i - 1 to i + 1
+        if loop.index in self.shapes.grid_loops and not (is_window and self.shapes.trips(loop.index)):
             return rectangular(loop, self.levels, self.facts)
         if self.shapes.trips(loop.index) is not None:
             self.decisions.unroll([loop.index])

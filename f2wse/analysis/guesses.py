@@ -33,6 +33,7 @@ class Definitions:
         self.effects = effects
         self.values: dict[Symbol, list[Expr | None]] = {}  # None: it is read from outside
         self.shapes: dict[Symbol, list[Bounds | Expr]] = {}  # an expression: the shape of that array
+        self.lists: dict[Symbol, list[Expr | None]] = {}  # for arrays. None: only some elements are set
         self.smallness: Counter[str] = Counter()  # above zero for names that act as lower bounds or halos
         for unit in effects.program.units:
             for symbol in unit.symbols():
@@ -44,7 +45,18 @@ class Definitions:
     def key(self, designator: Designator) -> Symbol:
         return self.effects.path(designator)[-1]
 
+    def entry(self, array: Symbol, position: int) -> int | None:
+        """Of a short list of integers that gets its values in one place, such as a lattice's directions."""
+        source, *others = self.lists.get(array) or [array.value]
+        items = source.items if isinstance(source, tree.Constructor) and not others else ()
+        return constant(items[position]) if 0 <= position < len(items) else None
+
     def _statement(self, statement: tree.Statement) -> None:
+        if isinstance(statement, tree.Assignment) and statement.target.last.shape:
+            is_whole = not statement.target.parts[-1].subscripts
+            self.lists.setdefault(self.key(statement.target), []).append(
+                statement.value if is_whole else None
+            )
         match statement:
             case tree.Assignment(target=target, value=value) if not target.parts[-1].subscripts:
                 if not target.rank:
@@ -64,6 +76,7 @@ class Definitions:
             case tree.HostOnly(writes=writes):
                 for target in writes:
                     self.values.setdefault(self.key(target), []).append(None)
+                    self.lists.setdefault(self.key(target), []).append(None)
             case tree.Do(counter=counter):
                 self.values.setdefault(counter.symbol, []).extend([counter.first, counter.last])
                 upwards = (constant(counter.step) or 1) > 0
@@ -86,6 +99,8 @@ class Definitions:
                     else:
                         self.values.setdefault(dummy, []).append(actual)
                 if isinstance(actual, Designator):
+                    if (dummy,) in summary.writes:
+                        self.lists.setdefault(self.key(actual), []).append(None)
                     if dummy.shape and (dummy,) in summary.reshapes:
                         self.shapes.setdefault(self.key(actual), []).append(tree.whole(dummy))
                     elif not dummy.shape and (dummy,) in summary.writes:

@@ -97,6 +97,12 @@ def narrowed(item: Item, free: Collection[Index]) -> tuple[dict[Index, Interval]
     return ranges, rest
 
 
+def is_empty(item: Item) -> bool:
+    """Whether the guards leave one of its loops over the grid no pass, whatever the sizes."""
+    ranges = narrowed(item, [level.index for level in item.levels if level.on_grid])[0].values()
+    return any(((high - low).value or 0) < 0 for own in ranges for low in own.lows for high in own.highs)
+
+
 def _cut(guard: Expr, ranges: dict[Index, Interval]) -> tuple[Index, Interval] | None:
     if not (
         isinstance(guard, Operation) and guard.name in COMPARISONS and guard.args[0].type.base == "integer"

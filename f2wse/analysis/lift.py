@@ -114,7 +114,7 @@ class _Attempt:
             raise Retry
         self._host(axes.problems)
         lifted = self._lowered(block, shapes, axes, live, pointers)
-        lifted = replace(lifted, cautions=tuple(close_calls(live.block)))
+        lifted = replace(lifted, cautions=tuple(close_calls(live.block, self.facts)))
         vectors = [s for s in plain.walk(block) if isinstance(s, Vector)]
         is_large = any(shapes.likely_size(storage) >= SMALLEST_GRID for storage in shapes.fields)
         computes = is_large and any(a.storage in shapes.fields for s in vectors for a in plain.reads(s))

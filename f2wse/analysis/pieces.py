@@ -24,6 +24,10 @@ def pieces(subscript: Expr, levels: tuple[Level, ...], facts: Facts, origin: Ori
 
 def _cases(term: Operation, levels: tuple[Level, ...], facts: Facts, origin: Origin) -> Iterator[Piece]:
     match term.name, term.args:
+        case "select", (test, _, _) if inner := _choice_in(test):  # as after two IFs that wrap a subscript
+            own, *arms = inner.args
+            for condition, arm in zip((own, negation(own)), arms, strict=True):
+                yield condition, plain.substitute(term, inner, arm)
         case "select", (test, a, b):
             yield from ((test, a), (negation(test), b))
         case "min" | "max", (a, b):
@@ -31,6 +35,11 @@ def _cases(term: Operation, levels: tuple[Level, ...], facts: Facts, origin: Ori
             yield from ((test, a), (negation(test), b))
         case "mod" | "modulo", (value, period) if is_fixed(period):
             yield from _turns(term.name, linear(value), linear(period), levels, facts, origin)
+
+
+def _choice_in(test: Expr) -> Operation | None:
+    choices = (node for node in plain.nodes(test) if isinstance(node, Operation) and node.name == "select")
+    return next((choice for choice in choices if cuts_a_range(choice.args[0])), None)
 
 
 def _turns(

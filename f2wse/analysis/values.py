@@ -153,9 +153,25 @@ class Evaluator(Builder, ABC):
             if storage.elements:
                 known = constant_element(storage.path[-1], [constant(item) for item in access.subscripts])
                 return known or access
-            return access if access.subscripts else self.read(storage)
+            return self._listed(access) if access.subscripts else self.read(storage)
 
         return Value(storage.type, view.spans, element) if view.spans else scalar_value(element(()))
+
+    def _listed(self, access: Load) -> Expr:
+        """An integer that the source lists is compiled in, under a guard."""
+        storage = access.storage
+        if storage.fixed and storage.role == "host" and storage.rank == 1 and storage.type == INTEGER:
+            position = constant(minus(access.subscripts[0], storage.bounds[0][0]))
+            listed = (
+                None
+                if position is None
+                else self.context.guesses.definitions.entry(storage.path[-1], position)
+            )
+            if listed is not None:
+                reason = f"{storage.name} does not hold the values that the source lists"
+                self.facts.require(apply("eq", access, integer(listed)), reason, self.origin)
+                return integer(listed)
+        return access
 
     def element(self, view: View, positions: Positions) -> Load:
         remaining = iter(positions)

@@ -14,6 +14,7 @@ from f2wse.fortran.tree import (
     INTEGER,
     UNKNOWN,
     Binding,
+    Constructor,
     DerivedType,
     Entity,
     Expr,
@@ -32,6 +33,11 @@ KINDS = frozenset(
     )
 )
 _TYPE_SPEC = re.compile(rf"{TYPE}\s*(?:\*\s*\d+|\*?\s*\(#*\))?")
+_INTEGERS = re.compile(r" *[-+]? *\d{1,9} *(, *[-+]? *\d{1,9} *)*")
+
+
+def _is_list(symbol: Symbol) -> bool:
+    return len(symbol.shape) == 1 and symbol.type == INTEGER
 
 
 @dataclass(slots=True)
@@ -263,7 +269,7 @@ class Declarer:
             self.next_enumerator = apply("add", symbol.value, integer(1))
 
     def _data(self, rest: str) -> None:
-        """Only that the variables are saved matters: the host supplies their values."""
+        """The variables are saved. The host supplies their values, so those are only noted as likely."""
         pieces = split(rest, "/")
         for objects, values in zip(pieces[::2], pieces[1::2], strict=False):
             items, given = [item for item in split(objects) if item], split(values)
@@ -274,6 +280,9 @@ class Declarer:
                         symbol.attributes.add("save")
                         if len(items) == len(given) and not symbol.shape and given[position].isdigit():
                             symbol.value = initial_value(integer(int(given[position])), symbol)
+                        elif _is_list(symbol) and items == [symbol.spelling] and _INTEGERS.fullmatch(values):
+                            numbers = tuple(integer(int(text.replace(" ", ""))) for text in given)
+                            symbol.value = Constructor(numbers, (len(numbers),), INTEGER, 1)
 
     def derived_type(self, header: Classified, members: list[Classified]) -> list[Classified]:
         """Returns the members that are not understood."""

@@ -1,7 +1,7 @@
-"""Real(8) inputs such as `error = huge(error)`, which only stand for "larger than anything"."""
+"""Real(8) inputs such as `huge(x)` and `tiny(x)`, which only stand for "very large" or "not zero"."""
 
 from f2wse.ir import nodes as ir
-from f2wse.ir.walk import blocks, expressions, names_in
+from f2wse.ir.walk import blocks, expressions, names_in, statements, subexpressions
 
 SMALLEST = 1e99  # of the magnitudes that are taken for such a value
 
@@ -19,6 +19,17 @@ def is_only_compared(region: ir.Region, scalar: str, is_positive: bool) -> bool:
     except _Computed:
         return False
     return True
+
+
+def is_a_factor(region: ir.Region, scalar: str) -> bool:
+    """Whether anything is done with it but adding and comparing."""
+    harmless = ("add", "sub", "min", "max", *_TESTS)
+    roots = [root for statement in statements(region.body) for root in expressions(statement)]
+    inner = (node for root in roots for node in subexpressions(root) if isinstance(node, ir.Op))
+    return ir.Var(scalar, ir.Type.REAL) in (
+        *roots,
+        *(a for n in inner if n.name not in harmless for a in n.args),
+    )
 
 
 def _after(block: ir.Block, holding: frozenset[str], ending: str) -> frozenset[str]:

@@ -28,7 +28,10 @@ def widened(value: Array, layout: Layout, current: Array | None) -> Array:
     if layout.type is Type.REAL and not value.ndim and abs(value) == np.finfo(np.float32).max:
         kept = current if abs(current) >= sentinels.SMALLEST else np.finfo(np.float64).max
         return np.asarray(np.copysign(kept, wide))
-    return np.where(narrowed(current, layout.type).view(np.int32) == value.view(np.int32), current, wide)
+    same = narrowed(current, layout.type).view(np.int32) == value.view(np.int32)
+    if layout.type is Type.REAL:  # what an unset variable holds is often a subnormal number, and no zero
+        same &= ~(np.abs(current) < np.finfo(np.float64).tiny)
+    return np.where(same, current, wide)
 
 
 def overflowing(value: Array, narrow: Array) -> Array:

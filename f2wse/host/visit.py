@@ -14,7 +14,7 @@ from f2wse.host.exposure import Span, evaluate, exposed
 from f2wse.host.protocol import Array, Layout
 from f2wse.host.values import narrowed, overflowing, overlap, underflowing, widened
 from f2wse.ir.nodes import Field, Intent, Region, Scalar, Size, Source, Table, Type
-from f2wse.ir.operators import LARGEST_REAL
+from f2wse.ir.operators import LARGEST_REAL, SMALLEST_REAL
 from f2wse.ir.refusal import Refusal
 from f2wse.ir.walk import writes
 
@@ -168,6 +168,8 @@ class Visit:
         if layout.item_bytes < 8:
             return narrow
         large, small = overflowing(value, narrow), underflowing(value, narrow)
+        if layout.type is Type.INT and not value.ndim and name in writes(self.region.body):
+            large |= abs(value) > 2**30  # the device only counts such a scalar on, and that needs room
         if not at_start and name in self.inputs:  # what was harmless at the start still is
             changed = value != self.inputs[name]
             large, small = large & changed, small & changed
@@ -182,6 +184,13 @@ class Visit:
             raise self._refusal("overflow", f"{name} holds {value[large & used][0]}, too large for 32 bits")
         if np.any(small & used):
             text = f"{name} holds {value[small & used][0]}, which underflows in single precision"
+            is_constant = not value.ndim and name not in writes(self.region.body)
+            if is_constant and not sentinels.is_a_factor(self.region, name):
+                return np.asarray(
+                    np.copysign(SMALLEST_REAL, value), np.float32
+                )  # it keeps a divisor off zero
+            if is_constant:
+                raise self._refusal("underflow", text)
             self.warn(self.region.source, text, "underflow")
         return narrow
 

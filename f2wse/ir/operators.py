@@ -16,6 +16,7 @@ from f2wse.ir.nodes import Const, Expr, Number, Op, Type
 
 REAL, INT, BOOL = Type.REAL, Type.INT, Type.BOOL
 LARGEST_REAL = 3.4028234663852886e38
+SMALLEST_REAL = 2.0**-126  # that has all its digits
 LARGEST_INT = 2**31 - 1
 
 

@@ -30,7 +30,6 @@ class Names:
         self.site = lifted.statements[0].scope
         self.uses: dict[str, None] = {}
         self.declarations: list[str] = []
-        self.shadowed: dict[str, None] = {}  # intrinsics that are used, and whose names the site has taken
         self._prelude: Code = []
         self._pointers: dict[Storage, str] = {}
         self._renamed: dict[tree.Symbol, str] = {}
@@ -49,9 +48,12 @@ class Names:
         return name
 
     def intrinsic(self, name: str) -> str:
-        if self.site.lookup(name):
-            self.shadowed[name] = None
-        return name
+        """Under another name if the user has taken this one."""
+        if not self.site.lookup(name):
+            return name
+        self.project.intrinsics[name] = None
+        self.uses[f"use f2wse_intrinsics, only: f2wse_{name} => {name}"] = None
+        return f"f2wse_{name}"
 
     def expr(self, expr: Expr) -> str:
         return spell(expr, self._leaf, self.intrinsic)

@@ -37,6 +37,7 @@ class Project:
     def __init__(self, program: Program) -> None:
         self.edits = {file: Edits(file) for file in program.files}
         self.attachments = {file: Attachments(file) for file in program.files}
+        self.intrinsics: dict[str, None] = {}  # that spliced code needs where the user has taken their names
         self._numbers = count(1)
         self._variables: list[str] = []
         self._commons: dict[tuple[Scope, str], tuple[str, Code]] = {}
@@ -108,6 +109,12 @@ class Project:
             self.edits[module.file].insert(module.end.first, Rank.OPENING, heading + indented(code))
         shared: Code = ["! What spliced code shares. Written by f2wse.", "module f2wse_shared"]
         shared += [*indented(["implicit none", *self._variables]), "end module f2wse_shared"]
+        if self.intrinsics:
+            shared += [
+                "module f2wse_intrinsics",
+                f"  intrinsic :: {', '.join(self.intrinsics)}",
+                "end module",
+            ]
         shared += [line for _, code in self._commons.values() for line in code]
         text = "".join(f"{row}\n" for statement in shared for row in formatted(statement, fixed_form=False))
         return {file: edits.text() for file, edits in self.edits.items()}, text.encode()

@@ -106,8 +106,7 @@ class _Site:
             ):
                 names.storage(storage)
         code += names.prelude() + steps
-        intrinsics: Code = [f"intrinsic :: {name}" for name in names.shadowed]
-        return [f"{label}: block", *indented(intrinsics + code), f"end block {label}"]
+        return [f"{label}: block", *indented(code), f"end block {label}"]
 
     def _first_value(self, size: Storage) -> str:
         return self.names.local(f"first_{list(self.lifted.routes).index(size)}", size.type)

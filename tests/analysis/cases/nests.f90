@@ -599,3 +599,84 @@ subroutine in_and_out(a, b)
     end do
   end do
 end subroutine
+
+subroutine try_window_of_loops_around_each_point
+  use tools
+  real :: u(nx, ny), v(nx, ny)
+  call fill(u, size(u))
+  do it = 1, 2
+    v = u
+    do j = 2, ny - 1
+      do i = 2, nx - 1
+        s = sum(v(i-1:i+1, j-1:j+1))
+        do jj = j - 1, j + 1
+          do ii = i - 1, i
+            s = s - 0.5 * v(ii, jj)
+          end do
+        end do
+        u(i, j) = 0.2 * s  ! hot
+      end do
+    end do
+  end do
+  print *, u
+end subroutine
+
+subroutine try_streaming_pushed_round_the_edges_and_off_walls
+  use tools
+  real :: f(0:4, nx, ny), g(0:4, nx, ny)
+  logical :: wall(nx, ny)
+  integer :: cx(0:4), cy(0:4), back(0:4)
+  data cx /0, 1, 0, -1, 1/, cy /0, 0, -1, 1, 1/
+  back = [0, 3, 4, 1, 2]
+  call fill(f, size(f))
+  wall = f(0, :, :) > 0.5
+  do it = 1, 2
+    do j = 1, ny
+      do i = 1, nx
+        do k = 0, 4
+          ip = i + cx(k); jp = j + cy(k)
+          if (ip > nx) ip = 1
+          if (ip < 1) ip = nx
+          if (jp > ny) jp = 1
+          if (jp < 1) jp = ny
+          g(k, ip, jp) = 0.9 * f(k, i, j) + 0.1 * f(back(k), ip, jp)  ! hot
+        end do
+      end do
+    end do
+    do j = 2, ny - 1
+      do i = 2, nx - 1
+        do k = 0, 4
+          if (wall(i, j)) then
+            f(back(k), i, j) = g(k, i, j)  ! hot
+          else
+            f(k, i, j) = g(k, i - cx(k), j - cy(k))
+          end if
+        end do
+      end do
+    end do
+  end do
+  print *, f
+end subroutine
+
+subroutine try_bad_setting_that_would_stop_inside_a_nest
+  use tools
+  real :: u(nx, ny)
+  call fill(u, size(u))
+  limiter = late(2)
+  do it = 1, 2
+    do j = 1, ny
+      do i = nx, 2, -1
+        select case (limiter)
+        case (1)
+          u(i, j) = u(i-1, j)
+        case (2)
+          u(i, j) = hypot(1e25 * u(i-1, j), 1e25 * u(i, j)) * 1e-25  ! hot
+        case default
+          print *, 'unknown limiter'
+          stop 1
+        end select
+      end do
+    end do
+  end do
+  print *, u
+end subroutine

@@ -650,6 +650,44 @@ subroutine try_kinds_that_meet_in_one_formula
   print *, u
 end subroutine
 
+subroutine try_variables_named_like_intrinsics
+  use tools
+  real, allocatable :: u(:,:)
+  integer :: lbound, ubound, max
+  allocate(u(nx, ny))
+  call fill(u, nx * ny)
+  lbound = late(2); ubound = late(8); max = late(3)
+  do it = 1, max
+    u(lbound:ubound, :) = 0.5 * u(lbound-1:ubound-1, :)  ! hot
+  end do
+  print *, u
+end subroutine
+
+subroutine try_numbers_at_the_ends_of_the_range
+  use tools
+  real :: r(nx, ny)
+  double precision :: u(nx, ny), guard, charge, change
+  integer(8) :: count
+  call fill(r, size(r))
+  u = r; u(3:6, :) = 0; guard = tiny(guard) * late(1); charge = 1d-45 * late(1); count = late(huge(1) - 9)
+  do it = 1, 2
+    u(2:, :) = u(:nx-1, :) / (abs(u(:nx-1, :)) + 1d-60) + u(2:, :) / max(abs(u(2:, :)), guard)  ! hot
+  end do
+  do it = 1, 2
+    u(2:, :) = u(:nx-1, :) * 1d20 * charge * 1d25  ! stays: underflow
+  end do
+  do it = 1, 2
+    u(:, 2:) = 0.5 * u(:, :ny-1)  ! stays: overflow
+    count = count + 8
+  end do
+  do it = 1, 2
+    change = maxval(abs(u(2:, :) - u(:nx-1, :)))
+    if (change < 1d-10) exit  ! warned: close-call
+    u(2:, :) = 0.5 * u(:nx-1, :)
+  end do
+  print *, u, count
+end subroutine
+
 subroutine try_stop_inside_the_loop
   use tools
   real :: u(nx, ny)
