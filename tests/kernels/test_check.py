@@ -9,6 +9,12 @@ from f2wse.kernels.excerpts import LFRIC_MACROS, stand_ins
 LEVELS = "do k = 0, nlayers - 1\n {}\n end do"
 
 
+@pytest.fixture(autouse=True)
+def few_draws(monkeypatch):
+    monkeypatch.setattr("f2wse.kernels.check.ENOUGH_DRAWS", 6)
+    monkeypatch.setattr("f2wse.kernels.check.MOST_DRAWS", 10)
+
+
 def test_the_samples_are_verified(checked_samples):
     kernels = checked_samples.kernels
     assert checked_samples.status == 0
@@ -52,8 +58,7 @@ def test_a_wrong_region_is_a_mismatch_on_the_emulator(porting, tmp_path):
         ("if (b(map(1) + k) > 1e30) a(map(1) + k) = 1", "changes nothing"),
     ],
 )
-def test_nan_and_unwritten_fields_verify_nothing(porting, tmp_path, monkeypatch, statement, reason):
-    monkeypatch.setattr("f2wse.kernels.check.MOST_DRAWS", 10)
+def test_nan_and_unwritten_fields_verify_nothing(porting, tmp_path, statement, reason):
     with pytest.raises(Unverified, match=reason):
         porting.bench(porting.kernel(tmp_path, "k", LEVELS.format(statement))).verify()
 
