@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from f2wse.fortran import tree
 from f2wse.fortran.program import Program
@@ -89,6 +90,12 @@ def may_alias(a: Path, b: Path) -> bool:
     )
 
 
+def _is_whole(designator: Designator) -> bool:
+    """Whether it is all that its path stands for."""
+    is_cut = any(part.symbol.type.base == "unknown" for part in designator.parts[1:])
+    return not is_cut and not any(part.subscripts for part in designator.parts)
+
+
 class EffectTable:
     """The effects of a program's statements, each worked out once."""
 
@@ -99,7 +106,9 @@ class EffectTable:
         self._handed_out = [unit for unit in program.units if "handed out" in unit.attributes]
 
     def path(self, designator: Designator) -> Path:
-        root, *components = (part.symbol for part in designator.parts)
+        """It ends before a component that is not known, such as the parent of an extended type."""
+        root, *parts = (part.symbol for part in designator.parts)
+        components = list(takewhile(lambda symbol: symbol.type.base != "unknown", parts))
         if root.has("associate") and isinstance(root.value, Designator):
             return (*self.path(root.value), *components)
         return (self.program.common.get(root, root), *components)
@@ -140,7 +149,7 @@ class EffectTable:
         path = frozenset([self.path(target)])
         indirect = is_indirect(self.path(target))
         entire = certain and not indirect and not target.root.has("associate")
-        entire = entire and not any(part.subscripts for part in target.parts)
+        entire = entire and _is_whole(target)
         reads = self.of_values(tree.operands(target)) | Effects(reads=path if indirect else frozenset())
         return reads.then(Effects(writes=path, kills=path if entire else frozenset()))
 
@@ -249,9 +258,7 @@ class EffectTable:
                 actual = actuals.get(path[0])
                 if path[0] not in actuals:
                     result.add(path)
-                elif actual and not (
-                    entire and (actual.rank or any(part.subscripts for part in actual.parts))
-                ):
+                elif actual and not (entire and (actual.rank or not _is_whole(actual))):
                     result.add(self.path(actual) + path[1:])
             return frozenset(result)
 

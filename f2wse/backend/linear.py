@@ -18,6 +18,7 @@ from f2wse.passes.cells import varies
 
 LARGEST_MULTIPLE = 1024
 SAFE_FACTORS = (1e-25, 1e25)  # a folded factor outside these might overflow where the source's steps do not
+MILD_FACTORS = (1e-6, 1e6)  # those that may join a factor of any size
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -103,7 +104,7 @@ def _product(left: list[Term], right: list[Term]) -> list[Term] | None:
     a, b = _as_one(left), _as_one(right)
     scale = Scale(a.scale.factor * b.scale.factor, a.scale.times + b.scale.times, a.scale.over + b.scale.over)
     # Two factors of 1e20 may each have a small one beside them to keep their product finite.
-    if not all(1e-6 < s.factor < 1e6 for s in (a.scale, b.scale)):
+    if not all(MILD_FACTORS[0] < s.factor < MILD_FACTORS[1] for s in (a.scale, b.scale)):
         return None
     return _checked([Term(scale, a.multiple * b.multiple, op("mul", a.atom, b.atom))])
 
@@ -116,7 +117,8 @@ def _scaled(terms: list[Term], scalar: Expr, divide: bool) -> list[Term] | None:
     if not isinstance(scalar, Const):
         times, over = ((), (scalar,)) if divide else ((scalar,), ())
         scales = [Scale(t.scale.factor, t.scale.times + times, t.scale.over + over) for t in terms]
-        return [replace(term, scale=scale) for term, scale in zip(terms, scales, strict=True)]
+        merged = _checked([replace(term, scale=scale) for term, scale in zip(terms, scales, strict=True)])
+        return merged or [Term(Scale(1.0, times, over), 1, assemble(terms))]
     value = float(single(scalar))
     if value == 0:
         return None
@@ -128,7 +130,14 @@ def _scaled(terms: list[Term], scalar: Expr, divide: bool) -> list[Term] | None:
 
 
 def _checked(terms: list[Term]) -> list[Term] | None:
-    return terms if all(SAFE_FACTORS[0] < term.scale.factor < SAFE_FACTORS[1] for term in terms) else None
+    return terms if all(_is_safe(term.scale) for term in terms) else None
+
+
+def _is_safe(scale: Scale) -> bool:
+    """A scalar's size is not known here, and the product of two such as 1e-19 would be zero."""
+    scalars = len(scale.times + scale.over)
+    low, high = MILD_FACTORS if scalars else SAFE_FACTORS
+    return scalars <= 1 and low < scale.factor < high
 
 
 def grouped(terms: Iterable[Term], key: Callable[[Term], Key]) -> dict[Key, list[Term]]:

@@ -206,7 +206,8 @@ class _Costs:
         if self.steps is not None and seconds > self.steps * self.cpu_seconds / 2:
             advice = "offload the loop around it" if repeated or not self.loop else "it needs more steps"
             text = (
-                f"copying the arrays takes about {duration(seconds)} at each visit, and the work "
+                f"copying the arrays takes {'about' if repeated else 'at least'} {duration(seconds)} "
+                "at each visit, and the work "
                 f"would take a CPU roughly {duration(self.steps * self.cpu_seconds)}; to gain, {advice}"
             )
             yield self._warning(text, "copy-cost")

@@ -325,6 +325,9 @@ class Declarer:
         for symbol in derived.components.values():
             symbol.attributes -= {"save", "private"} if symbol.has("public") else {"save"}
         self.shared.defines_assignment |= "assignment(=)" in derived.generics
+        self.shared.defines_transfers |= any(
+            name.startswith(("read(", "write(")) for name in derived.generics
+        )
         return unreadable
 
     def finish(self) -> None:

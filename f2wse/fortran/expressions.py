@@ -56,6 +56,7 @@ class Globals:
     externals: dict[str, Scope] = field(default_factory=dict)
     types: list[DerivedType] = field(default_factory=list)
     defines_assignment: bool = False
+    defines_transfers: bool = False  # a procedure of the user's reads or writes a derived type
 
 
 def implicit_type(scope: Scope, name: str) -> Type:
@@ -88,12 +89,14 @@ class Resolver:
         found = self.scope.lookup(name)
         if found is None:
             unit = self.scope.unit
+            if "statement" in unit.attributes and unit.parent:  # it has no variables of its own
+                unit = unit.parent
             found = unit.names[name] = Symbol(name, spelling, unit, implicit_type(self.scope, name))
             if source := self._absent_source(name):
                 found.type, found.obstacle = UNKNOWN, f"it may come from {source}, whose source is not given"
+                found.attributes.add("foreign")
             elif found.type is not UNKNOWN:
                 found.attributes.add("undeclared")
-                found.attributes.add("foreign")
             if "save" in unit.attributes:
                 found.attributes.add("save")
         return found if isinstance(found, Symbol) else None

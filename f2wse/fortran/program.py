@@ -279,6 +279,7 @@ class _Reader:
                 specifics += names(item.rest)
         name = re.sub(r"\s", "", header.rest.lower())
         self.shared.defines_assignment |= name == "assignment(=)"
+        self.shared.defines_transfers |= name.startswith(("read(", "write("))
         earlier = scope.lookup(name)
         if re.fullmatch(NAME, name) and (isinstance(earlier, Generic | Scope) or name not in scope.names):
             inherited = earlier.specifics if isinstance(earlier, Generic) else []

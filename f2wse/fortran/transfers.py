@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from f2wse.fortran.expressions import Resolver
 from f2wse.fortran.parse import Classified, Unreadable
 from f2wse.fortran.text import NAME, bracketed, outline, split
-from f2wse.fortran.tree import Designator, Expr, HostOnly, Namelist, Opaque, Symbol, operands
+from f2wse.fortran.tree import Designator, Expr, HostOnly, Invocation, Namelist, Opaque, Symbol, operands
 
 _RESULTS = ("iostat", "iomsg", "size", "newunit", "id")
 
@@ -19,6 +19,8 @@ class _Uses:
     counters: list[Symbol] = field(default_factory=list)
 
     def note(self, expr: Expr, written: bool) -> None:
+        if expr.type.derived and self.resolver.shared.defines_transfers:
+            self.reads.append(Invocation("", None, (expr,)))
         if written and isinstance(expr, Designator):
             self.writes.append(expr)
         else:

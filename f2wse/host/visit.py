@@ -13,10 +13,10 @@ from f2wse.host.errors import DeviceFault, RunError
 from f2wse.host.exposure import Span, evaluate, exposed
 from f2wse.host.protocol import Array, Layout
 from f2wse.host.values import narrowed, overflowing, overlap, underflowing, widened
-from f2wse.ir.nodes import Field, Intent, Region, Scalar, Size, Source, Table, Type
+from f2wse.ir.nodes import Field, Intent, Op, Region, Scalar, Size, Source, Table, Type
 from f2wse.ir.operators import LARGEST_REAL, SMALLEST_REAL
 from f2wse.ir.refusal import Refusal
-from f2wse.ir.walk import writes
+from f2wse.ir.walk import expressions, statements, subexpressions, writes
 
 ON_HOST = -1
 
@@ -72,7 +72,8 @@ class Visit:
             raise _too_late(refusal) from None
         value = self.results[name] if self.device is None else np.asarray(self.device.get(name))
         wide = widened(value, layout, current)
-        if current is not None and np.any(np.isfinite(current) & ~np.isfinite(wide)):
+        before = self.inputs.get(name) if current is None and self._has_angles else current
+        if before is not None and np.any(np.isfinite(before) & ~np.isfinite(wide)):
             text = f"{name} is no longer finite, which may be because it was computed in single precision"
             self.warn(self.region.source, text, "overflow")
         return wide
@@ -198,9 +199,17 @@ class Visit:
         is_huge = not value.ndim and value.dtype.kind == "f" and abs(value) >= sentinels.SMALLEST
         return bool(is_huge) and sentinels.is_only_compared(self.region, name, bool(value > 0))
 
+    @cached_property
+    def _has_angles(self) -> bool:
+        """The device gives NaN for the sine of a large one."""
+        roots = (root for statement in statements(self.region.body) for root in expressions(statement))
+        return any(
+            isinstance(n, Op) and n.name in ("sin", "cos") for root in roots for n in subexpressions(root)
+        )
+
     def _check_results(self) -> None:
         """Double precision has the range to give numbers where single has given none."""
-        if not any(map(_is_double, self.layouts.values())):
+        if not any(map(_is_double, self.layouts.values())) and not self._has_angles:
             return
         for name, value in self.results.items():
             lost = ~np.isfinite(value)

@@ -79,6 +79,11 @@ module f2wse_link
       type(c_ptr), value :: to, from
       integer(c_intptr_t), value :: count
     end function c_memcpy
+    integer(c_int) function c_memcmp(first, second, count) bind(c, name='memcmp')
+      import
+      type(c_ptr), value :: first, second
+      integer(c_intptr_t), value :: count
+    end function c_memcmp
     integer(c_intptr_t) function c_signal(number, handler) bind(c, name='signal')
       import
       integer(c_int), value :: number
@@ -326,7 +331,8 @@ contains
                 + k * array%strides(3) + l * array%strides(4)
             if (outward) then
               ignored = c_memcpy(pointer_to(packed), pointer_to(spread), int(run, c_intptr_t))
-            else
+            else if (c_memcmp(pointer_to(spread), pointer_to(packed), int(run, c_intptr_t)) /= 0) then
+              ! What has not changed may be a constant, in memory that cannot be written.
               ignored = c_memcpy(pointer_to(spread), pointer_to(packed), int(run, c_intptr_t))
             end if
             packed = packed + run
@@ -361,11 +367,17 @@ contains
     integer(c_intptr_t), intent(in) :: address
     integer(long), intent(in) :: count
     integer(c_intptr_t) :: done, step, handler
+    integer :: failures
+    failures = 0
     handler = c_signal(sigpipe, sig_ign)  ! a dead launcher must give a message, not a silent end
     done = 0
     do while (done < count .and. .not. ended)
       step = c_write(requests, pointer_to(address + done), int(min(count - done, 2_long**30), c_intptr_t))
       if (step < 0) call await(wnohang)  ! try again if it was only a signal
+      failures = merge(failures + 1, 0, step < 0)
+      if (failures < 100000) cycle
+      ended = .true.  ! in the middle of a request, so the launcher cannot be asked to quit
+      call fail('an array is declared larger than the memory that it was given')
       done = done + max(step, 0_c_intptr_t)
     end do
     handler = c_signal(sigpipe, handler)

@@ -76,3 +76,26 @@ def test_programs(case, tmp_path):
     sources = sources_for(case, tmp_path, names_in(case.read_text()))
     run = support.matches_gfortran(sources, tmp_path, "--device", "numpy", "--precision", "single")
     assert run.launches and not misplaced(run, case), run.stderr
+
+
+def test_the_emulator_keeps_to_the_range_of_the_source(tmp_path):
+    """`q * dt * q` is zero in 32 bits, and the SDK's sine is wrong for so large an angle."""
+    program = """
+        real :: u(9, 7), n(9, 7), q, dt, mass
+        read *, q, dt, mass, omega
+        u = reshape([(0.1 * mod(i * i, 13), i = 1, 63)], [9, 7])
+        n = 1e28 * (1 + u)
+        do it = 1, 2
+          u(2:, :) = 0.5 * u(2:, :) + n(2:, :) * q * dt * q / mass * 1e-4 * u(:8, :)  ! hot
+        end do
+        do it = 1, 12
+          u(2:, :) = 0.5 * (u(2:, :) + u(:8, :)) + sin(omega * it)
+        end do
+        print *, u
+        end
+    """
+    run = support.matches_gfortran(
+        support.write(tmp_path, program), tmp_path, stdin="1.6e-19 1e-16 9.1e-31 6283"
+    )
+    run.assert_offloaded()
+    assert len(run.launches) == 1 and "[overflow]" in run.stderr

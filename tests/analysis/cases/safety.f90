@@ -688,6 +688,84 @@ subroutine try_numbers_at_the_ends_of_the_range
   print *, u, count
 end subroutine
 
+subroutine try_undeclared_variable_in_a_statement_function
+  use tools
+  real :: u(nx, ny)
+  f(x) = x * c
+  call fill(u, size(u))
+  c = 0.5
+  do it = 1, 3
+    do j = 1, ny
+      do i = nx, 2, -1
+        u(i, j) = f(u(i-1, j)) + 0.3 * u(i, j)  ! hot
+      end do
+    end do
+    c = c + 0.1
+    print *, f(2.0)
+  end do
+  print *, u
+end subroutine
+
+module layered
+  use tools
+  type base
+    real :: u(nx, ny)
+  contains
+    procedure :: summary
+    generic :: write(formatted) => summary
+  end type
+  type, extends(base) :: special
+    real :: rate = 0.5
+  end type
+  real :: extra(nx, ny)
+contains
+  subroutine summary(self, unit, kind, widths, status, message)
+    class(base), intent(in) :: self
+    integer, intent(in) :: unit, widths(:)
+    character(*), intent(in) :: kind
+    integer, intent(out) :: status
+    character(*), intent(inout) :: message
+    write (unit, *, iostat=status) extra(3, 3)
+  end subroutine
+  subroutine poke(anything)
+    class(*) :: anything
+    select type (anything)
+    class is (base)
+      anything%u(4, 4) = anything%u(5, 5) + 1
+    end select
+  end subroutine
+end module
+
+subroutine try_records_reached_by_other_names
+  use layered
+  type(special) :: x
+  call fill(x%u, nx * ny)
+  do it = 1, 3
+    x%u(2:, :) = x%rate * (x%u(:nx-1, :) + x%u(2:, :))  ! hot
+    print *, x%base%u(3, 3)
+    x%u(:, 2:) = 0.5 * (x%u(:, :ny-1) + x%u(:, 2:))
+    call poke(x)
+    extra = x%u
+    print *, x
+  end do
+  print *, x%u
+end subroutine
+
+subroutine try_constant_for_a_dummy_that_is_never_changed
+  use tools
+  real :: u(nx, ny)
+  call fill(u, size(u))
+  call maybe_faster(0.5)
+  print *, u
+contains
+  subroutine maybe_faster(c)
+    do it = 1, 3
+      if (u(2, 2) > 5) c = 2 * c
+      u(2:, :) = c * (u(:nx-1, :) + u(2:, :))  ! hot
+    end do
+  end subroutine
+end subroutine
+
 subroutine try_stop_inside_the_loop
   use tools
   real :: u(nx, ny)
