@@ -374,11 +374,11 @@ contains
     do while (done < count .and. .not. ended)
       step = c_write(requests, pointer_to(address + done), int(min(count - done, 2_long**30), c_intptr_t))
       if (step < 0) call await(wnohang)  ! try again if it was only a signal
+      done = done + max(step, 0_c_intptr_t)
       failures = merge(failures + 1, 0, step < 0)
       if (failures < 100000) cycle
       ended = .true.  ! in the middle of a request, so the launcher cannot be asked to quit
       call fail('an array is declared larger than the memory that it was given')
-      done = done + max(step, 0_c_intptr_t)
     end do
     handler = c_signal(sigpipe, handler)
     if (done < count) call lost()
