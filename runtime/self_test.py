@@ -42,6 +42,10 @@ class Trial(Reference):  # type: ignore[misc]
                 raise Unsuitable("it does not end soon enough; --statements raises the limit")
         super().__setattr__(name, value)
 
+    def size(self, name: str, default: int) -> Any:
+        self.supplied[name] = np.array(default, np.int32)  # a library program learns its sizes at each launch
+        return super().size(name, default)
+
     def initial(self, name: str, kind: Any, intent: str, bounds: Any = ()) -> Any:
         if intent in ("in", "inout"):
             shape = tuple(max(int(high) - int(low) + 1, 0) for low, high in bounds)

@@ -35,6 +35,7 @@ module f2wse_link
   logical :: wanted = .false.  ! whether the launcher has a use for the open region's data
   logical :: checking = .false.  ! whether it has a use for the hooks
   logical :: locating = .false.  ! whether a put says only where the variable lies
+  character(128) :: opened = '', sending = ''  ! the region and the variable, for a message
 
   interface
     integer(c_int) function c_pipe(ends) bind(c, name='pipe')
@@ -111,6 +112,7 @@ contains
     if (threaded()) return
     if (launcher == 0) call start(python, folder, stamp)
     locating = .false.
+    opened = region
     call request(do_open, region, layout())
     wanted = reply() /= 0
   end subroutine link_open
@@ -125,6 +127,7 @@ contains
     if (threaded()) return
     if (.not. wanted) return
     array = described(class, bytes, extents, corners)
+    sending = name
     call request(merge(do_address, do_put, locating), name, array)
     if (.not. locating) call move(array, outward=.true.)
   end subroutine link_put
@@ -378,7 +381,7 @@ contains
       failures = merge(failures + 1, 0, step < 0)
       if (failures < 100000) cycle
       ended = .true.  ! in the middle of a request, so the launcher cannot be asked to quit
-      call fail('an array is declared larger than the memory that it was given')
+      call fail(trim(opened) // ': ' // trim(sending) // ' is declared larger than the memory that it was given')
     end do
     handler = c_signal(sigpipe, handler)
     if (done < count) call lost()

@@ -28,7 +28,8 @@ def test_the_tutorial(tmp_path):
 
 
 def test_the_commands_of_the_readme(tmp_path):
-    commands = re.findall(r"^f2wse .*", PAGES[0].read_text(), re.M)
+    scripts = "".join(re.findall(r"```sh\n(.*?)```", PAGES[0].read_text(), re.S))
+    commands = re.findall(r"^f2wse .*", scripts, re.M)
     assert run_as_written("\n".join(commands), tmp_path).count("[offloaded]") >= len(commands) > 2
 
 

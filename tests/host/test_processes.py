@@ -119,3 +119,38 @@ def test_a_part_dies_during_a_launch_or_a_call_out(app, scenario, victim, messag
             os.kill(pid, signal.SIGKILL)
         status, stderr = family.end("\n" * 3)
         assert status == 1 and stderr.startswith(message) and stderr.count("\n") == 1
+
+
+PLACEHOLDER = """\
+program p
+  real :: u(8,6)
+  real, allocatable :: small(:,:)
+  integer :: i
+  allocate(small(1,1))
+  u = reshape([(sin(real(i*i)), i=1,48)], [8,6])
+  small = 0
+  call work(u, small, 3, 9000)
+  print *, u
+contains
+  subroutine work(u, z, n, m)
+    integer :: n, t, i, j, m
+    real :: u(8,6), z(m,7000), v(8,6)
+    do t = 1, n
+      do j = 2, 5
+        do i = 2, 7
+          v(i,j) = 0.5*(u(i-1,j)+u(i+1,j))
+          if (n > 100) v(i,j) = z(i,j)
+        end do
+      end do
+      u(2:7,2:5) = v(2:7,2:5)
+    end do
+  end subroutine
+end
+"""
+
+
+def test_a_dummy_that_is_larger_than_its_argument(tmp_path):
+    """Old codes pass one element for an array that they do not use, and its copy runs into unmapped memory."""
+    done = support.f2wse("run", support.write(tmp_path, PLACEHOLDER), "--device", "numpy", cwd=tmp_path)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "error: work_14: z is declared larger than the memory that it was given" in done.stderr
