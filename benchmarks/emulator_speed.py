@@ -97,8 +97,7 @@ def main() -> None:
             times = f"{compiling:.1f} s | {seconds:.1f} s | {each:.2f} ms"
             print(f"| {side} x {side} | {steps} | {times} | {megabytes:.0f} MB |", flush=True)
         for chip, rectangle in LARGEST_RECTANGLE.items():
-            # The longest axis becomes the column, and a column that long fits only a small radius.
-            seconds, megabytes, summary = compiled(folder, chip, *rectangle, max(rectangle) + 1, 2)
+            seconds, megabytes, summary = compiled(folder, chip, *rectangle, HEIGHT, 4)
             print(f"\n{chip}: {summary}; checked in {seconds:.1f} s and {megabytes:.0f} MB", flush=True)
 
 

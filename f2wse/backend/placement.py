@@ -17,6 +17,8 @@ Role = Literal["x", "y", "z"]
 
 # A tile this small spends most of its time starting transfers, so smaller ones are a last resort.
 COMFORTABLE_SIDE = {1: 32, 2: 8, 3: 1}
+# A column this tall hides the start of its transfers, and a taller one only leaves PEs idle.
+COMFORTABLE_COLUMN = 256
 
 
 @dataclass(frozen=True, slots=True)
@@ -183,6 +185,7 @@ def _cost(grid: Grid, placement: Placement) -> tuple[int, ...]:
         sum(grid.swept[number] for number in across),
         placement.words(tuple(across)),
         sum(grid.fixed[number] for number in across),
-        -placement.words(column),
+        -min(placement.words(column), COMFORTABLE_COLUMN),
+        placement.words(column),
         sum(placement.axes[number].tile for number in across),  # a square tile has the shortest edge
     )

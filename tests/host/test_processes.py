@@ -150,7 +150,7 @@ end
 
 
 def test_a_dummy_that_is_larger_than_its_argument(tmp_path):
-    """Old codes pass one element for an array that they do not use, and its copy runs into unmapped memory."""
+    """Old codes pass one element for an unused array, so its copy runs into unmapped memory."""
     done = support.f2wse("run", support.write(tmp_path, PLACEHOLDER), "--device", "numpy", cwd=tmp_path)
     assert (done.returncode, done.stdout) == (1, "")
     assert "error: work_14: z is declared larger than the memory that it was given" in done.stderr
