@@ -9,7 +9,12 @@ from f2wse.host import sentinels
 from f2wse.host.protocol import Array, Layout
 from f2wse.ir.nodes import Type
 
-DEVICE_TYPES: dict[Type, Any] = {Type.REAL: np.float32, Type.INT: np.int32, Type.BOOL: np.bool_}
+DEVICE_TYPES: dict[Type, Any] = {
+    Type.REAL: np.float32,
+    Type.DOUBLE: np.float64,
+    Type.INT: np.int32,
+    Type.BOOL: np.bool_,
+}
 
 _OVERLAP_EFFORT = 1_000_000  # candidate solutions; sections of one array need far fewer
 

@@ -22,8 +22,14 @@ from f2wse.diagnostics import Source as Source
 
 class Type(StrEnum):
     REAL = "f32"
+    DOUBLE = "f64"
     INT = "i32"
     BOOL = "bool"
+
+    @property
+    def is_real(self) -> bool:
+        """Whether this is a real of either width."""
+        return self in (Type.REAL, Type.DOUBLE)
 
 
 class Intent(StrEnum):
@@ -43,7 +49,7 @@ Number = bool | int | float
 
 @dataclass(frozen=True, slots=True)
 class Const:
-    """A finite constant. A real may carry more digits than f32 holds: it is rounded where it is used."""
+    """A finite constant. An f32 may carry more digits than that holds: it is rounded where it is used."""
 
     value: Number
     type: Type

@@ -8,7 +8,7 @@ from f2wse.ir import nodes as ir
 from f2wse.ir.nodes import Type
 from f2wse.ir.walk import subexpressions
 
-KINDS = {Type.REAL: "f32", Type.INT: "i32", Type.BOOL: "boolean"}
+KINDS = {Type.REAL: "f32", Type.DOUBLE: "f64", Type.INT: "i32", Type.BOOL: "boolean"}
 
 # Python's precedence, loosest first.
 _CHOICE, _OR, _AND, _NOT, _COMPARE, _BIT_OR, _BIT_AND, _SUM, _PRODUCT, _SIGN, ATOM = range(11)
@@ -109,8 +109,8 @@ class NumpyCode:
             return f"{write(args[0], precedence)} {name} {write(args[1], precedence + 1)}", precedence
         if name == "neg":
             return f"-{write(args[0], _SIGN)}", _SIGN
-        if name in ("real", "rounded"):
-            return f"convert({write(args[0])}, f32)", ATOM
+        if name in ("real", "double", "rounded"):
+            return f"convert({write(args[0])}, {KINDS[expr.type]})", ATOM
         if name in _IN_DOUBLE:
             return f"in_double(np.{_IN_DOUBLE[name]}, {self.exprs(args)})", ATOM
         if expr.type is Type.INT and name in _INTEGER_FUNCTIONS:

@@ -7,6 +7,7 @@ a NaN, and of two zeros give the first if it is a constant, or else either. No o
 arms of `select(condition, a, b)` may be computed.
 `rounded(x)` is x, as a product that must not be fused with the addition that follows, or as a
 quotient that must be correctly rounded.
+Whatever takes f32 takes f64 too, but never both at once. `real` converts to f32, and `double` to f64.
 """
 
 import math
@@ -18,7 +19,7 @@ from typing import Any
 
 from f2wse.ir.nodes import Const, Expr, Number, Op, Type
 
-REAL, INT, BOOL = Type.REAL, Type.INT, Type.BOOL
+REAL, DOUBLE, INT, BOOL = Type.REAL, Type.DOUBLE, Type.INT, Type.BOOL
 LARGEST_REAL = 3.4028234663852886e38
 SMALLEST_REAL = 2.0**-126  # that has all its digits
 LARGEST_INT = 2**31 - 1
@@ -49,13 +50,16 @@ def _powi(a: Any, n: int) -> Any:
 
 
 def _nearest(a: float) -> int:
-    return int(a + math.copysign(0.5, a))
+    return int(a + math.copysign(math.nextafter(0.5, 0), a))
 
 
 _Results = dict[tuple[Type, ...], Type]
-_UNARY: _Results = {(REAL,): REAL, (INT,): INT}
-_BINARY: _Results = {(REAL, REAL): REAL, (INT, INT): INT}
-_ORDER: _Results = {(REAL, REAL): BOOL, (INT, INT): BOOL}
+_FUNCTION: _Results = {(REAL,): REAL, (DOUBLE,): DOUBLE}
+_FUNCTION_OF_TWO: _Results = {(REAL, REAL): REAL, (DOUBLE, DOUBLE): DOUBLE}
+_TO_INTEGER: _Results = dict.fromkeys(_FUNCTION, INT)
+_UNARY: _Results = {**_FUNCTION, (INT,): INT}
+_BINARY: _Results = {**_FUNCTION_OF_TWO, (INT, INT): INT}
+_ORDER: _Results = dict.fromkeys(_BINARY, BOOL)
 _EQUALITY: _Results = {**_ORDER, (BOOL, BOOL): BOOL}
 
 OPERATORS: dict[str, Operator] = {
@@ -70,10 +74,10 @@ OPERATORS: dict[str, Operator] = {
     "sign": Operator(_BINARY, math.copysign),
     "neg": Operator(_UNARY, operator.neg),
     "abs": Operator(_UNARY, abs),
-    "pow": Operator({(REAL, REAL): REAL}, math.pow),
-    "powi": Operator({(REAL, INT): REAL, (INT, INT): INT}, _powi),
+    "pow": Operator(_FUNCTION_OF_TWO, math.pow),
+    "powi": Operator({(kind, INT): kind for kind in (REAL, DOUBLE, INT)}, _powi),
     **{
-        name: Operator({(REAL,): REAL}, getattr(math, name))
+        name: Operator(_FUNCTION, getattr(math, name))
         for name in (
             "sqrt",
             "exp",
@@ -89,15 +93,16 @@ OPERATORS: dict[str, Operator] = {
             "tanh",
         )
     },
-    **{name: Operator({(REAL, REAL): REAL}, getattr(math, name)) for name in ("atan2", "hypot")},
-    "floor": Operator({(REAL,): REAL}, lambda a: math.copysign(math.floor(a), a)),
-    "ceil": Operator({(REAL,): REAL}, lambda a: math.copysign(math.ceil(a), a)),
-    "rounded": Operator({(REAL,): REAL}, float),
-    "real": Operator({(INT,): REAL}, float),
-    "int": Operator({(REAL,): INT}, int),
-    "ifloor": Operator({(REAL,): INT}, math.floor),
-    "iceil": Operator({(REAL,): INT}, math.ceil),
-    "nint": Operator({(REAL,): INT}, _nearest),
+    **{name: Operator(_FUNCTION_OF_TWO, getattr(math, name)) for name in ("atan2", "hypot")},
+    "floor": Operator(_FUNCTION, lambda a: math.copysign(math.floor(a), a)),
+    "ceil": Operator(_FUNCTION, lambda a: math.copysign(math.ceil(a), a)),
+    "rounded": Operator(_FUNCTION, float),
+    "real": Operator({(INT,): REAL, (DOUBLE,): REAL}, float),
+    "double": Operator({(INT,): DOUBLE, (REAL,): DOUBLE}, float),
+    "int": Operator(_TO_INTEGER, int),
+    "ifloor": Operator(_TO_INTEGER, math.floor),
+    "iceil": Operator(_TO_INTEGER, math.ceil),
+    "nint": Operator(_TO_INTEGER, _nearest),
     **{name: Operator(_ORDER, getattr(operator, name)) for name in ("lt", "le", "gt", "ge")},
     "eq": Operator(_EQUALITY, operator.eq),
     "ne": Operator(_EQUALITY, operator.ne),
@@ -120,6 +125,11 @@ def const(value: Number) -> Const:
     return Const(value, BOOL if isinstance(value, bool) else INT if isinstance(value, int) else REAL)
 
 
+def number(value: float, kind: Type) -> Const:
+    """A constant of an integer or real type, such as the zero that goes with some operand."""
+    return Const(float(value) if kind.is_real else int(value), kind)
+
+
 def op(name: str, *args: Expr) -> Expr:
     """`name(args)` with its type, folded where that is exact. Raises TypeError for a wrong operand."""
     if name in _LOWERED:
@@ -131,7 +141,7 @@ def op(name: str, *args: Expr) -> Expr:
 
 
 def _folded(name: str, args: tuple[Expr, ...], result: Type) -> Const | None:
-    """Each step rounds to f32, as the device's would. What overflows or is undefined is left to run time."""
+    """Each step rounds to its type. What overflows or is undefined is left to run time."""
     values = [single(arg) for arg in args if isinstance(arg, Const)]
     if len(values) < len(args):
         return None
@@ -141,13 +151,21 @@ def _folded(name: str, args: tuple[Expr, ...], result: Type) -> Const | None:
         return None
     if result is BOOL:
         return Const(bool(value), BOOL)
-    if not (abs(value) <= LARGEST_REAL if result is REAL else -LARGEST_INT - 1 <= value <= LARGEST_INT):
-        return None
-    return Const(single(Const(value, result)), result)
+    return Const(single(Const(value, result)), result) if fits(value, result) else None
+
+
+def fits(value: float, kind: Type) -> bool:
+    """Whether a number is a finite one of this integer or real type."""
+    if kind is INT:
+        return -LARGEST_INT - 1 <= value <= LARGEST_INT
+    # Up to half a unit in the last place above the largest f32 still rounds to it.
+    return abs(value) < (LARGEST_REAL * (1 + 2**-25) if kind is REAL else math.inf)
 
 
 def single(constant: Const) -> Number:
-    """The constant as the device holds it."""
+    """The constant, rounded to its type."""
+    if constant.type is DOUBLE:
+        return float(constant.value)
     if constant.type is not REAL:
         return int(constant.value) if constant.type is INT else bool(constant.value)
     return array("f", [constant.value])[0]
@@ -157,10 +175,12 @@ def _identity(name: str, args: tuple[Expr, ...]) -> Expr | None:
     match name, args:
         case ("add" | "sub", (x, Const(0, Type.INT))) | ("add", (Const(0, Type.INT), x)):
             return x
-        case "add", (zero, x) if zero == const(-0.0):
+        case "add", (zero, x) if x.type.is_real and zero == Const(-0.0, x.type):
             return x
         case ("mul" | "div" | "powi", (x, Const(1))) | ("mul", (Const(1), x)):
             return x
+        case "real", (Op("double", (x,)),):
+            return x if x.type is REAL else op("real", x)
         case ("neg", (Op("neg", (x,)),)) | ("not", (Op("not", (x,)),)):
             return x
         case "select", (Const(condition), a, b):

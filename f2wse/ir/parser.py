@@ -57,7 +57,7 @@ def _axes(tree: Any) -> tuple[int, ...]:
 def _literal(token: lark.Token) -> ir.Number:
     if token.type in ("TRUE", "FALSE"):
         return token.type == "TRUE"
-    return int(token) if token.type == "INT" else float(token)
+    return int(token) if token.type == "INT" else float(token.replace("d", "e"))
 
 
 def _number(tree: Any) -> ir.Number:
@@ -233,7 +233,8 @@ class _Reader:
     def expr(self, tree: Any) -> ir.Expr:
         match tree.data, tree.children:
             case "literal", (token,):
-                return const(_literal(token))
+                value = _literal(token)
+                return ir.Const(value, ir.Type.DOUBLE) if token.type == "DOUBLE" else const(value)
             case "coord", (token,):
                 return ir.Coord(int(token[1:]))
             case "variable", (name,):
@@ -256,7 +257,7 @@ class _Reader:
 
     def negated(self, tree: Tree, operand: ir.Expr) -> ir.Expr:
         if isinstance(operand, ir.Const) and operand.type is not ir.Type.BOOL:
-            return const(-operand.value)
+            return ir.Const(-operand.value, operand.type)
         return self.operation(tree, "neg", operand)
 
     def operation(self, tree: Tree, name: str, *args: ir.Expr) -> ir.Op:

@@ -67,6 +67,9 @@ def _axes(axes: tuple[int, ...]) -> str:
 def _number(value: ir.Number, kind: ir.Type) -> str:
     if kind is ir.Type.BOOL:
         return "true" if value else "false"
+    if kind is ir.Type.DOUBLE:
+        digits, _, exponent = repr(float(value)).partition("e")
+        return f"{digits}d{int(exponent or 0)}"
     return repr(float(value)) if kind is ir.Type.REAL else str(int(value))
 
 

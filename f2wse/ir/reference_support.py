@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-f32, i32, boolean = np.float32, np.int32, np.bool_
+f32, f64, i32, boolean = np.float32, np.float64, np.int32, np.bool_
 
 
 class Fault(Exception):
@@ -41,7 +41,7 @@ def attribute(name: str) -> str:
 
 def undefined(shape: Any, kind: Any) -> Any:
     """Values that show up in the results if anything uses them."""
-    return np.full(shape, {f32: np.nan, i32: -(2**30) - 12345, boolean: True}[kind], kind)
+    return np.full(shape, {f32: np.nan, f64: np.nan, i32: -(2**30) - 12345, boolean: True}[kind], kind)
 
 
 def cycles() -> tuple[Any, Any]:
@@ -75,7 +75,7 @@ def smaller(a: Any, b: Any) -> Any:
 
 def in_double(function: Any, *arguments: Any) -> Any:
     """NumPy's own functions on f32 are less accurate, and differ from one processor to another."""
-    return convert(function(*(convert(argument, np.float64) for argument in arguments)), f32)
+    return convert(function(*(convert(argument, f64) for argument in arguments)), arguments[0].dtype)
 
 
 def power(base: Any, exponent: Any) -> Any:
@@ -84,7 +84,7 @@ def power(base: Any, exponent: Any) -> Any:
     result, square, left = kind(1), base, abs(np.asarray(exponent, np.int64))
     while left.any():
         result, square, left = np.where(left & 1, result * square, result), square * square, left >> 1
-    inverse = f32(1) / result if kind is f32 else np.where(abs(base) == 1, result, i32(0))
+    inverse = kind(1) / result if kind in (f32, f64) else np.where(abs(base) == 1, result, i32(0))
     return convert(np.where(exponent < 0, inverse, result), kind)
 
 
@@ -96,16 +96,17 @@ def truncated(a: Any) -> Any:
 
 
 def ifloor(a: Any) -> Any:
-    return truncated(a) - convert(~(convert(truncated(a), f32) <= a), i32)
+    return truncated(a) - convert(~(convert(truncated(a), a.dtype) <= a), i32)
 
 
 def iceil(a: Any) -> Any:
-    return truncated(a) + convert(~(convert(truncated(a), f32) >= a), i32)
+    return truncated(a) + convert(~(convert(truncated(a), a.dtype) >= a), i32)
 
 
 def nint(a: Any) -> Any:
-    wide = convert(np.where(abs(a) < 2.0**62, a, 0), np.float64)
-    return convert(convert(wide + np.copysign(0.5, wide), np.int64), i32)
+    wide = convert(np.where(abs(a) < 2.0**62, a, 0), f64)
+    # Adding a whole half would round the number just below it up.
+    return convert(convert(wide + np.copysign(0.49999999999999994, wide), np.int64), i32)
 
 
 def fold(operator: str, total: Any, values: Any) -> Any:

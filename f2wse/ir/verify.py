@@ -1,6 +1,5 @@
 """Checks the rules of `f2wse.ir.nodes` that hold whatever the sizes are."""
 
-import math
 import re
 from dataclasses import dataclass
 from enum import IntEnum
@@ -8,7 +7,7 @@ from enum import IntEnum
 from f2wse.ir import nodes as ir
 from f2wse.ir.library_rules import broken_rules
 from f2wse.ir.nodes import Intent, Type
-from f2wse.ir.operators import LARGEST_INT, LARGEST_REAL, OPERATORS
+from f2wse.ir.operators import OPERATORS, fits
 from f2wse.ir.walk import constant_shape, expressions, names_in, statements, subexpressions, writes
 
 _NAME = re.compile(r"[a-z][a-z0-9_]*")
@@ -300,12 +299,12 @@ class _Verifier:
 
     def number(self, value: ir.Number, kind: Type) -> None:
         if kind is Type.BOOL:
-            fits = isinstance(value, bool)
-        elif kind is Type.INT:
-            fits = type(value) is int and -LARGEST_INT - 1 <= value <= LARGEST_INT
-        else:  # up to half a unit in the last place above the largest f32 still rounds to it
-            fits = not isinstance(value, bool) and math.fabs(value) < LARGEST_REAL * (1 + 2**-25)
-        self.require(fits, f"{value!r} is not a finite {kind}")
+            is_valid = isinstance(value, bool)
+        else:
+            is_valid = (not isinstance(value, bool) if kind.is_real else type(value) is int) and fits(
+                value, kind
+            )
+        self.require(is_valid, f"{value!r} is not a finite {kind}")
 
     def expr(self, expr: ir.Expr, level: _Level, kind: Type) -> None:
         self.require(expr.type is kind, f"found {expr.type} where {kind} is needed")

@@ -76,7 +76,7 @@ def test_every_operator_has_fortrans_meaning(points, tmp_path):
     values = [s.value for s in statements(region.body) if hasattr(s, "value")]
     assert {getattr(node, "name", None) for value in values for node in subexpressions(value)} >= set(
         OPERATORS
-    )
+    ) - {"double"}
     compare(region, tmp_path)
 
 

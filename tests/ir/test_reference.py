@@ -7,7 +7,7 @@ import pytest
 import support
 
 from f2wse.ir.reference import load_reference, reference_source
-from f2wse.ir.text import parse_region
+from f2wse.ir.text import format_region, parse_region
 from f2wse.ir.verify import verify
 
 GRID = np.random.default_rng(1).random((5, 3)).astype(np.float32)
@@ -167,3 +167,21 @@ def test_the_module_stands_alone(tmp_path):
         "import sys, reference; r = reference.Reference(); print(r.run(), r.get('x'), 'f2wse' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "0 3 False\n"
+
+
+def test_f64_keeps_its_digits_and_its_range_beside_f32():
+    text = """
+      scalar inout s: f64 example 1d-70  field inout u: f64[0:4]  field out v: f32[0:4]  field out k: i32[0:4]
+      apply v over [0:4] = real(u[$0])
+      apply k over [0:4] = ifloor(u[$0]) + nint(0.49999999999999994d0 + 0d0 * u[$0])
+      apply u over [0:4] = exp(u[$0] - double(v[$0])) * double(0.1) + powi(u[$0], -2) * double($0)
+      reduce s over [0:4] by add = -1.5d-70 * u[$0]
+    """
+    u = np.array([0.1, 2.999999999999, -1.000000000001, 3.7, 1e-9])
+    done = finished(text, 1, s=1e-70, u=u)
+    expected = np.exp(u - u.astype(np.float32)) * np.float32(0.1) + 1 / (u * u) * np.arange(5)
+    assert done.get("k").tolist() == [0, 2, -2, 3, 0]
+    assert done.get("u").tolist() == expected.tolist()
+    assert done.get("s") == pytest.approx(1e-70 - 1.5e-70 * expected.sum(), rel=1e-14, abs=0)
+    region = parse_region(f"stencil_ir 1 region r rank 1 {{ {text} }}")
+    assert parse_region(format_region(region)) == region

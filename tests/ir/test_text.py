@@ -43,11 +43,13 @@ def test_subscripts():
 def expressions(kind: Type, depth: int) -> st.SearchStrategy[ir.Expr]:
     numbers = {
         Type.REAL: st.floats(allow_nan=False, allow_infinity=False),
+        Type.DOUBLE: st.floats(allow_nan=False, allow_infinity=False),
         Type.INT: st.integers(-(2**31), 2**31 - 1),
         Type.BOOL: st.booleans(),
     }
-    name = {Type.REAL: "x", Type.INT: "k", Type.BOOL: "true"}[kind]
-    leaves = numbers[kind].map(const) | st.just(ir.Var(name, kind))
+    leaves = numbers[kind].map(lambda value: ir.Const(value, kind))
+    if name := {Type.REAL: "x", Type.INT: "k", Type.BOOL: "true"}.get(kind):
+        leaves |= st.just(ir.Var(name, kind))
     if depth == 0:
         return leaves
 
