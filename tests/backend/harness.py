@@ -31,7 +31,7 @@ def region_of(rank, text):
 
 def place(monkeypatch, *axes):
     """Leaves the compiler no other placement, for a test that needs these very tiles."""
-    monkeypatch.setattr("f2wse.backend.compiler.placements", lambda *_: iter([Placement(axes)]))
+    monkeypatch.setattr("f2wse.backend.ladder.placements", lambda *_: iter([Placement(axes)]))
 
 
 def irregular_inputs(region, seed=0, **given):
