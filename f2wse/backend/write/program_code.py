@@ -183,7 +183,7 @@ class _Program:
         }
         counts |= {"axis": len(self.spread), "spread": self.has_multicast, "vectors": has_vectors}
         counts["arithmetic"] = self.size.uses("arithmetic") + has_vectors
-        counts["clock"] = self.has_clock
+        counts |= {"clock": self.has_clock, "probe": self.size.uses("probe")}
         return +Counter(counts)
 
     def imports(self) -> Lines:
@@ -192,6 +192,7 @@ class _Program:
             if self.size.uses(name):
                 lines.append(f'const {name} = @import_module("{file}");')
         lines += ['const clock = @import_module("clock.csl");'] * self.has_clock
+        lines += ['const probe = @import_module("probe.csl");'] * self.size.uses("probe")
         for axis in self.spread:
             sizes = {"lowest": axis.low, "cells": axis.tile, "count": axis.pes}
             lines += module(f"{axis.role}_axis", "axis", **sizes, known=f"{axis.role}_known")
@@ -274,13 +275,25 @@ class _Program:
         """`start` and `proceed`, which the host launches."""
         if self.inputs:
             self.size.use("spread", "copy")
-        afresh = braced("if (is_afresh)", [*self.preparations(), "next_piece = &piece_0;"])
+        afresh = braced("if (is_afresh)", [*self.probes(), *self.preparations(), "next_piece = &piece_0;"])
         enter = [*spread_calls(self.inputs), *self.interface.loads(), *afresh, "go_to(next_piece);"]
         return [
             braced("fn enter(is_afresh: bool) void", enter),
             braced("fn start() void", ["enter(true);"]),
             braced("fn proceed() void", ["enter(false);"]),
         ]
+
+    def probes(self) -> Lines:
+        """All PEs get the same answer, so all of them stop or none does."""
+        if self.size.uses("vectors"):
+            self.size.use("probe", "integer_operations")
+        names = sorted(call.function for call in self.size.calls if call.module == "probe")
+        if not names:
+            return []
+        source = self.region.source
+        reason = f"{source.file}:{source.line}: this device does not compute as probe.csl expects"
+        passed = " and ".join(f"probe.{name}()" for name in names)
+        return braced(f"if (!({passed}))", [self.flow.pause(kind="fault", reason=reason), "return;"])
 
     def swaps(self) -> list[Lines]:
         body = ["const buffer = a.*;", "a.* = b.*;", "b.* = buffer;"]

@@ -19,6 +19,8 @@ def sweep(code: KernelCode, step: Nested) -> str:
     kernels = [inner for inner in step.blocks[0] if isinstance(inner, Kernel)]
     plane = [extent for extent in kernels[0].extents if extent.axis != column]
     cells, direction = code.placement.words(tuple(e.axis for e in plane)), integer(loop.step)
+    if direction < 0:
+        code.size.use("probe", "backward_registers")
     setup: list[str] = []
     starts: dict[str, str] = {}  # the names of DSDs, by their text
     scalars: dict[Expr, str] = {}
