@@ -15,8 +15,9 @@ from f2wse.backend.target import PE_BYTES, Target
 from f2wse.backend.write.listing import Listing
 from f2wse.codes import Code
 from f2wse.ir.library import library_calls
-from f2wse.ir.nodes import Region
+from f2wse.ir.nodes import Apply, Read, Reduce, Region, Scaled
 from f2wse.ir.refusal import Refusal
+from f2wse.ir.walk import statements, subexpressions
 from f2wse.passes.pipeline import Pass, final, run_passes
 from f2wse.recursion import deep_recursion
 
@@ -44,6 +45,10 @@ def compile_region(region: Region, sizes: Mapping[str, int], target: Target) -> 
     with deep_recursion():
         passes = run_passes(region, sizes, target.optimise)
         region = final(unhoisted(passes))
+        values = (s.value for s in statements(region.body) if isinstance(s, Apply | Reduce))
+        reads = (node for value in values for node in subexpressions(value) if isinstance(node, Read))
+        if any(isinstance(subscript, Scaled) for read in reads for subscript in read.subscripts):
+            raise Refusal(Code.SUBSCRIPT, "its arrays lie on grids of different spacing", region.source)
         grid = survey(region)
         misfits = []
         for attempt in attempts(passes, sizes, target, grid):

@@ -1,7 +1,8 @@
 """The stencil IR. A region is one device program over a grid of one to three axes.
 
-Axes are numbered, not named: the backend decides which become x, y and z. All fields share one
-coordinate system, so element (i, j) of every field lies at grid point (i, j).
+Axes are numbered, not named: the backend decides which become x, y and z. A statement runs over a box
+of points, and stores element (i, j) at point (i, j). Fields declare no spacing: the backend infers it
+from the `Scaled` subscripts by which they read each other.
 
 Three kinds of expression differ only in the leaves they may use:
 
@@ -91,7 +92,19 @@ class At:
     position: Expr
 
 
-Subscript = Near | At
+@dataclass(frozen=True, slots=True)
+class Scaled:
+    """`(factor * coordinate + offset) / divisor`, rounded down: an element of a grid with another spacing.
+
+    All three are size expressions. The factor and the divisor are at least 1.
+    """
+
+    factor: Expr
+    offset: Expr
+    divisor: Expr
+
+
+Subscript = Near | At | Scaled
 
 
 @dataclass(frozen=True, slots=True)
@@ -207,9 +220,9 @@ class Temp:
 class Apply:
     """At every point of the box, `field = value`. All reads see the values from before the statement.
 
-    The box has a range for each axis of the field and for each that `value` uses through `Coord` or
-    `Near`. Along an axis that the field lacks it is a plane. A conditional store is a `select` whose
-    other arm reads the field itself.
+    The box has a range for each axis of the field and for each that `value` uses through `Coord`,
+    `Near` or `Scaled`. Along an axis that the field lacks it is a plane. A conditional store is a `select`
+    whose other arm reads the field itself, and so is a store to every second or third point.
     """
 
     field: str

@@ -6,7 +6,7 @@ from keyword import iskeyword
 
 from f2wse.ir import nodes as ir
 from f2wse.ir.nodes import Type
-from f2wse.ir.walk import subexpressions
+from f2wse.ir.walk import parts_of, subexpressions
 
 KINDS = {Type.REAL: "f32", Type.DOUBLE: "f64", Type.INT: "i32", Type.BOOL: "boolean"}
 
@@ -83,14 +83,14 @@ class NumpyCode:
             case ir.Element(table, indices):
                 return f"{variable(table)}[{self.exprs(indices)}]"
             case ir.Read(field, subscripts):
-                parts = (
-                    self.expr(s.offset) if isinstance(s, ir.Near) else f"At({self.expr(s.position)})"
-                    for s in subscripts
-                )
-                return f"{variable(field)}[box, {', '.join(parts)}]"
+                return f"{variable(field)}[box, {', '.join(map(self._subscript, subscripts))}]"
             case ir.Op():
                 text, precedence = self._operation(expr)
                 return f"({text})" if precedence < context else text
+
+    def _subscript(self, subscript: ir.Subscript) -> str:
+        parts = self.exprs(parts_of(subscript))
+        return parts if isinstance(subscript, ir.Near) else f"{type(subscript).__name__}({parts})"
 
     def _is_uniform(self, expr: ir.Expr) -> bool:
         return not self.scalars_vary and not any(

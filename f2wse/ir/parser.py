@@ -288,21 +288,26 @@ class _Reader:
         return ir.Read(name, tuple(map(self.subscript, subscripts.children, axes)), kind)
 
     def subscript(self, tree: Tree, axis: int) -> ir.Subscript:
-        """A sum that starts with the axis's coordinate is an offset; anything else is a plane."""
+        """A sum that starts with the axis's coordinate, perhaps scaled, moves with the point."""
         whole = first = self.expr(tree)
+        factor = divisor = None
+        if isinstance(first, ir.Op) and first.name == "div":
+            first, divisor = first.args
         terms: list[tuple[str, ir.Expr]] = []
         while isinstance(first, ir.Op) and first.name in ("add", "sub"):
             terms.insert(0, (first.name, first.args[1]))
             first = first.args[0]
+        if isinstance(first, ir.Op) and first.name == "mul":
+            factor, first = first.args
         if not isinstance(first, ir.Coord):
             return ir.At(whole)
         if first.axis != axis:
             raise self.error(tree, f"this dimension runs along ${axis}, not ${first.axis}")
-        if not terms:
-            return ir.Near(const(0))
-        sign, offset = terms[0]
+        sign, offset = terms[0] if terms else ("add", const(0))
         if sign == "sub":
             offset = self.negated(tree, offset)
         for sign, term in terms[1:]:
             offset = self.operation(tree, sign, offset, term)
+        if factor or divisor:
+            return ir.Scaled(factor or const(1), offset, divisor or const(1))
         return ir.Near(offset)

@@ -225,3 +225,10 @@ class _Printer:
                 return f"${axis}-{self.expr(distance, _PRODUCT)}"
             case ir.Near(offset):
                 return f"${axis}+{self.expr(offset, _PRODUCT)}"
+            case ir.Scaled(factor, offset, divisor):
+                one, text = ir.Const(1, ir.Type.INT), self.subscript(ir.Near(offset), axis)
+                if factor != one or divisor == one:
+                    text = f"{self.expr(factor, _PREFIX)}*{text}"
+                if divisor == one:
+                    return text
+                return f"{text if text == f'${axis}' else f'({text})'}/{self.expr(divisor, _PREFIX)}"

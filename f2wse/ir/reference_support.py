@@ -127,6 +127,19 @@ class At(NamedTuple):
     position: Any
 
 
+class Scaled(NamedTuple):
+    """A subscript of a grid with another spacing."""
+
+    factor: Any
+    offset: Any
+    divisor: Any
+
+    def positions(self, low: int, high: int) -> Any:
+        if self.factor < 1 or self.divisor < 1:
+            raise IndexError("a subscript is multiplied or divided by a number less than 1")
+        return (int(self.factor) * np.arange(low, high + 1) + int(self.offset)) // int(self.divisor)
+
+
 class Box:
     """The points of a statement: for each axis (low, high), or None. Values broadcast over it.
 
@@ -188,22 +201,30 @@ class Field(Array):
 
     def __getitem__(self, key: tuple[Any, ...]) -> Any:
         box, *subscripts = key
-        spans, padding = [], []
+        spans, padding, picks = [], [], {}
         for dimension, subscript in enumerate(subscripts):
             if isinstance(subscript, At):
                 first = last = int(subscript.position)
+            elif isinstance(subscript, Scaled):
+                positions = subscript.positions(*box.spans[self.axes[dimension]])
+                first, last = int(positions[0]), int(positions[-1])
+                picks[dimension] = positions - first
             else:
                 first, last = (end + int(subscript) for end in box.spans[self.axes[dimension]])
             before, after = self.overhang(dimension, first, last) if box.guarded else (0, 0)
             spans.append((first + before, last - after))
             padding.append((before, after))
-        if not any(map(any, padding)):
-            return self.along_axes(self.part(spans), box)
+        values = self.padded(spans, padding) if any(map(any, padding)) else self.part(spans)
+        for dimension, indices in picks.items():
+            values = values.take(indices, dimension)
+        return self.along_axes(values, box)
+
+    def padded(self, spans: list[tuple[int, int]], padding: list[tuple[int, int]]) -> Any:
         inside = tuple(slice(pad[0], pad[0] + spans[d][1] - spans[d][0] + 1) for d, pad in enumerate(padding))
         values = undefined([inside[d].stop + pad[1] for d, pad in enumerate(padding)], self.data.dtype.type)
         if values[inside].size:
             values[inside] = self.part(spans)
-        return self.along_axes(values, box)
+        return values
 
     def __setitem__(self, box: Box, value: Any) -> None:
         # The copy lets every read see the values from before the statement.

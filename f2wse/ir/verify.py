@@ -8,7 +8,7 @@ from f2wse.ir import nodes as ir
 from f2wse.ir.library_rules import broken_rules
 from f2wse.ir.nodes import Intent, Type
 from f2wse.ir.operators import OPERATORS, fits
-from f2wse.ir.walk import constant_shape, expressions, names_in, statements, subexpressions, writes
+from f2wse.ir.walk import constant_shape, expressions, names_in, parts_of, statements, subexpressions, writes
 
 _NAME = re.compile(r"[a-z][a-z0-9_]*")
 
@@ -294,7 +294,7 @@ class _Verifier:
                 used.add(node.axis)
             elif isinstance(node, ir.Read):
                 pairs = zip(self.visible[node.field].axes, node.subscripts, strict=True)
-                used |= {axis for axis, subscript in pairs if isinstance(subscript, ir.Near)}
+                used |= {axis for axis, subscript in pairs if not isinstance(subscript, ir.At)}
         return used
 
     def number(self, value: ir.Number, kind: Type) -> None:
@@ -347,7 +347,6 @@ class _Verifier:
                 needs(_Level.POINT, name, shape.type)
                 self.require(len(subscripts) == len(shape.axes), f"{name} takes {len(shape.axes)} subscripts")
                 for subscript in subscripts:
-                    if isinstance(subscript, ir.Near):
-                        self.expr(subscript.offset, _Level.SIZE, Type.INT)
-                    else:
-                        self.expr(subscript.position, _Level.SCALAR, Type.INT)
+                    allowed = _Level.SCALAR if isinstance(subscript, ir.At) else _Level.SIZE
+                    for part in parts_of(subscript):
+                        self.expr(part, allowed, Type.INT)

@@ -30,6 +30,7 @@ from f2wse.ir.nodes import (
     Reduce,
     Result,
     Sample,
+    Scaled,
     Statement,
     Subscript,
     Swap,
@@ -48,8 +49,14 @@ def operands(expr: Expr) -> tuple[Expr, ...]:
         case Element():
             return expr.indices
         case Read():
-            return tuple(s.offset if isinstance(s, Near) else s.position for s in expr.subscripts)
+            return tuple(part for subscript in expr.subscripts for part in parts_of(subscript))
     return ()
+
+
+def parts_of(subscript: Subscript) -> tuple[Expr, ...]:
+    if isinstance(subscript, Scaled):
+        return subscript.factor, subscript.offset, subscript.divisor
+    return (subscript.offset if isinstance(subscript, Near) else subscript.position,)
 
 
 def subexpressions(expr: Expr) -> Iterator[Expr]:
@@ -76,6 +83,8 @@ def rewrite(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
 def _rewrite_subscript(subscript: Subscript, change: Callable[[Expr], Expr]) -> Subscript:
     if isinstance(subscript, Near):
         return Near(rewrite(subscript.offset, change))
+    if isinstance(subscript, Scaled):
+        return Scaled(*(rewrite(part, change) for part in parts_of(subscript)))
     return At(rewrite(subscript.position, change))
 
 

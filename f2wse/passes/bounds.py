@@ -27,7 +27,6 @@ from f2wse.ir.nodes import (
     If,
     Intent,
     Loop,
-    Near,
     Op,
     Range,
     Read,
@@ -53,6 +52,7 @@ from f2wse.passes.cells import (
     declarations,
     here,
     integer,
+    points_reading,
     span_of,
     split_constant,
     touched,
@@ -282,11 +282,11 @@ class _Guard:
             return read
         subscripts = list(read.subscripts)
         allowed: dict[int, Span] = {}  # the box coordinates at which the read is in bounds
+        reached: dict[int, Span] = {}
         for d, (axis, subscript) in enumerate(zip(field.axes, read.subscripts, strict=True)):
             extent = touched(subscript, statement.box[axis])
-            if isinstance(subscript, Near) and span_of(extent):
-                low, high = bounds_of(field)[axis]
-                allowed[axis] = low - integer(subscript.offset), high - integer(subscript.offset)
+            if not isinstance(subscript, At) and (span := span_of(extent)):
+                allowed[axis], reached[axis] = points_reading(subscript, bounds_of(field)[axis]), span
             elif not path and (span := span_of(extent)) and not within(span, bounds_of(field)[axis]):
                 raise _outside(self.spelled(field.name), field, axis, span, statement.source)
             else:
@@ -296,9 +296,7 @@ class _Guard:
         for axis, (low, high) in allowed.items():
             overhang = max(low - spans[axis][0], spans[axis][1] - high)
             if overhang > (WIDEST_OVERHANG if path else 0):
-                distance = bounds_of(field)[axis][0] - low
-                span = spans[axis][0] + distance, spans[axis][1] + distance
-                raise _outside(self.spelled(field.name), field, axis, span, statement.source)
+                raise _outside(self.spelled(field.name), field, axis, reached[axis], statement.source)
         for strip in border(spans, allowed):
             self.never_used(field.name, _all(path), strip, statement)
         return replace(read, subscripts=tuple(subscripts))

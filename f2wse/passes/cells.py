@@ -3,7 +3,23 @@
 import math
 from collections.abc import Iterator, Mapping
 
-from f2wse.ir.nodes import At, Bind, Box, Const, Coord, Expr, Field, Near, Op, Range, Read, Region, Temp
+from f2wse.ir.nodes import (
+    At,
+    Bind,
+    Box,
+    Const,
+    Coord,
+    Expr,
+    Field,
+    Near,
+    Op,
+    Range,
+    Read,
+    Region,
+    Scaled,
+    Subscript,
+    Temp,
+)
 from f2wse.ir.operators import const, op
 from f2wse.ir.walk import statements, subexpressions
 
@@ -100,13 +116,44 @@ def plus(expr: Expr, distance: int) -> Expr:
     return op("add" if constant >= 0 else "sub", base, const(abs(constant)))
 
 
-def touched(subscript: Near | At, extent: Range | None) -> Range:
+def touched(subscript: Subscript, extent: Range | None) -> Range:
     """The positions that a subscript takes while the box runs over `extent`."""
     if isinstance(subscript, At):
         return Range(subscript.position, subscript.position)
     assert extent is not None
+    if isinstance(subscript, Scaled):
+        return Range(scaled_position(subscript, extent.low), scaled_position(subscript, extent.high))
     distance = integer(subscript.offset)
     return Range(plus(extent.low, distance), plus(extent.high, distance))
+
+
+def scaled_position(subscript: Scaled, point: Expr) -> Expr:
+    """The element that is read from a point. The IR's own quotient would round towards zero."""
+    dividend = op("add", op("mul", subscript.factor, point), subscript.offset)
+    if subscript.divisor == const(1):
+        return dividend
+    return op("div", op("sub", dividend, op("modulo", dividend, subscript.divisor)), subscript.divisor)
+
+
+def scale_of(subscript: Near | Scaled) -> tuple[int, int, int]:
+    """Its factor, offset and divisor, once the sizes are known."""
+    if isinstance(subscript, Near):
+        return 1, integer(subscript.offset), 1
+    return integer(subscript.factor), integer(subscript.offset), integer(subscript.divisor)
+
+
+def scaled(factor: int, offset: int, divisor: int = 1) -> Near | Scaled:
+    """The one spelling of a subscript that moves with the point."""
+    common = math.gcd(factor, divisor)
+    if factor == divisor:
+        return Near(const(offset // common))
+    return Scaled(const(factor // common), const(offset // common), const(divisor // common))
+
+
+def points_reading(subscript: Near | Scaled, span: Span) -> Span:
+    """The points from which the subscript lands in the span."""
+    factor, offset, divisor = scale_of(subscript)
+    return -((offset - span[0] * divisor) // factor), ((span[1] + 1) * divisor - 1 - offset) // factor
 
 
 def here(field: str, axes: tuple[int, ...], like: Expr | Field | Temp) -> Read:

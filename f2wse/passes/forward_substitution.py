@@ -24,12 +24,12 @@ from f2wse.ir.nodes import (
     Reduce,
     Region,
     Statement,
+    Subscript,
     Swap,
     Temp,
 )
-from f2wse.ir.operators import const
 from f2wse.ir.walk import map_blocks, names_in, rewrite, statements, subexpressions, writes
-from f2wse.passes.cells import declarations, integer, plus, span_of, touched, within
+from f2wse.passes.cells import declarations, integer, plus, scale_of, scaled, span_of, touched, within
 
 LARGEST_FORMULA = 600  # nodes; keeps later recursion shallow
 LARGEST_REPEATED = 40  # nodes of a formula that reads no field, which is cheaper to repeat than to store
@@ -94,7 +94,7 @@ def _substituted(
             wanted, defined = touched(subscript, reader.box[axis]), definition.box[axis]
             assert defined is not None
             inner, outer = span_of(wanted), span_of(defined)
-            if isinstance(subscript, At) or not (
+            if not isinstance(subscript, Near) or not (
                 wanted == defined or (inner and outer and within(inner, outer))
             ):
                 return read
@@ -126,11 +126,13 @@ def shifted(expr: Expr, offsets: Mapping[int, int], declared: Mapping[str, Field
             return plus(node, offsets.get(node.axis, 0))
         if not isinstance(node, Read):
             return node
-        subscripts = (
-            Near(const(integer(s.offset) + offsets.get(axis, 0))) if isinstance(s, Near) else s
-            for axis, s in zip(declared[node.field].axes, node.subscripts, strict=True)
-        )
-        return replace(node, subscripts=tuple(subscripts))
+        return replace(node, subscripts=tuple(map(moved, declared[node.field].axes, node.subscripts)))
+
+    def moved(axis: int, subscript: Subscript) -> Subscript:
+        if isinstance(subscript, At):
+            return subscript
+        factor, offset, divisor = scale_of(subscript)
+        return scaled(factor, offset + factor * offsets.get(axis, 0), divisor)
 
     return rewrite(expr, change) if any(offsets.values()) else expr
 

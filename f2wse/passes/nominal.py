@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from f2wse.ir import nodes as ir
 from f2wse.ir.operators import const, op
 from f2wse.ir.walk import blocks, expressions, names_in, rewrite, subexpressions
-from f2wse.passes.cells import declarations, here
+from f2wse.passes.cells import declarations, here, touched
 
 MOST_MOVES = 200
 SMALL = 4
@@ -106,6 +106,8 @@ class Constraints:
                 for axis, subscript, bounds in zip(field.axes, node.subscripts, field.bounds, strict=True):
                     if isinstance(subscript, ir.At):
                         yield ir.Range(subscript.position, subscript.position), bounds
+                    elif isinstance(subscript, ir.Scaled):
+                        yield touched(subscript, statement.box[axis]), bounds
                     elif extent := statement.box[axis]:
                         low, high = (op("add", end, subscript.offset) for end in (extent.low, extent.high))
                         yield ir.Range(low, high), bounds

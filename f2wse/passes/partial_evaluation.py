@@ -25,6 +25,7 @@ from f2wse.ir.nodes import (
     Read,
     Reduce,
     Region,
+    Scaled,
     Statement,
     Subscript,
     Swap,
@@ -33,8 +34,17 @@ from f2wse.ir.nodes import (
 )
 from f2wse.ir.operators import const
 from f2wse.ir.refusal import Refusal
-from f2wse.ir.walk import map_blocks, map_expressions, rewrite, statements, subexpressions
-from f2wse.passes.cells import declarations, integer, plus, span_of, split_constant
+from f2wse.ir.walk import map_blocks, map_expressions, parts_of, rewrite, statements, subexpressions
+from f2wse.passes.cells import (
+    declarations,
+    integer,
+    plus,
+    scale_of,
+    scaled,
+    scaled_position,
+    span_of,
+    split_constant,
+)
 from f2wse.passes.switches import without_dead
 
 
@@ -84,6 +94,12 @@ def _on_planes(statement: Apply | Reduce, declared: Mapping[str, Field | Temp]) 
     dropped = planes.keys() - declared[statement.field].axes if isinstance(statement, Apply) else set()
 
     def respelt(axis: int, subscript: Subscript) -> Subscript:
+        if isinstance(subscript, Scaled):
+            if not _is_settled(subscript):
+                return subscript
+            subscript = scaled(*scale_of(subscript))
+        if isinstance(subscript, Scaled) and axis in planes:
+            subscript = At(scaled_position(subscript, planes[axis]))
         if axis in dropped:
             return (
                 At(plus(planes[axis], integer(subscript.offset)))
@@ -107,6 +123,11 @@ def _on_planes(statement: Apply | Reduce, declared: Mapping[str, Field | Temp]) 
     return replace(statement, box=box, value=rewrite(statement.value, change))
 
 
+def _is_settled(subscript: Scaled) -> bool:
+    is_known = all(isinstance(part, Const) for part in parts_of(subscript))
+    return is_known and integer(subscript.factor) > 0 and integer(subscript.divisor) > 0
+
+
 def _refuse_certain_faults(region: Region) -> None:
     for statement in region.body:
         if isinstance(statement, Check) and isinstance(statement.condition, Const):
@@ -124,6 +145,9 @@ def _refuse_certain_faults(region: Region) -> None:
             shapes += [
                 (s.offset, statement.source) for r in reads for s in r.subscripts if isinstance(s, Near)
             ]
+            if not all(_is_settled(s) for r in reads for s in r.subscripts if isinstance(s, Scaled)):
+                reason = "these sizes give a subscript no positive stride"
+                raise Refusal(Code.BAD_SIZE, reason, statement.source)
         for group in _exchanged(statement):
             if len({getattr(declared[name], "bounds", None) for name in group}) > 1:
                 names = " and ".join(map(region.spelled, group))
