@@ -1,4 +1,4 @@
-"""`f2wse.translate`. Every import of f2wse loads this file, so the translator is imported on use."""
+"""`f2wse.translate`. The translator is imported on use."""
 
 import os
 from collections.abc import Iterable, Mapping

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +10,10 @@ import lark
 
 def load_parser(name: str, **options: Any) -> lark.Lark:
     """An LALR parser for `<name>.lark`. Building the tables takes a second, so they are cached per user."""
-    text = files(__name__).joinpath(f"{name}.lark").read_text(encoding="utf-8")
+    text = Path(__file__).with_name(f"{name}.lark").read_text(encoding="utf-8")
     plain = sorted((key, repr(value)) for key, value in options.items() if key != "transformer")
     key = hashlib.sha256(repr((text, plain, lark.__version__)).encode()).hexdigest()[:16]
-    folder = _cache_folder()
+    folder = cache_folder()
     if folder is None:
         return lark.Lark(text, parser="lalr", **options)
     cache = folder / f"{name}-{key}.tables"
@@ -28,8 +27,8 @@ def load_parser(name: str, **options: Any) -> lark.Lark:
     return parser
 
 
-def _cache_folder() -> Path | None:
-    """None unless the folder is the user's alone: lark unpickles what it finds there."""
+def cache_folder() -> Path | None:
+    """None unless the folder is the user's alone: what is found there is unpickled."""
     try:
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "f2wse"
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -92,9 +92,8 @@ def _check_program(
         root = modules.instantiate(unit, tile.path, dict(tile.arguments), at)
         modules.finish(unit)
         _check_exports(resources, layout)
-        alike = (
-            code for code in recent if code.at == root.tree.at and twins.holds_in(unit, code.dependencies)
-        )
+        candidate = twins.Candidate(unit)
+        alike = (code for code in recent if code.at == root.tree.at and candidate.meets(code.dependencies))
         code = next(alike, None)
         if code is None:
             code = _check_code(unit, resources, root.tree.at)

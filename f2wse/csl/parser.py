@@ -23,7 +23,6 @@ _KEYWORDS = re.compile(
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "0": "\0"}
 
 
-@functools.lru_cache(maxsize=64)  # a process that checks many programs meets the same libraries in each
 def parse(text: str, file: str) -> s.File:
     parser, builder = _parser()
     builder.file = file

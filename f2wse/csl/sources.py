@@ -6,7 +6,7 @@ from pathlib import Path
 
 from f2wse.csl import syntax
 from f2wse.csl.errors import CslError, not_emulated
-from f2wse.csl.parser import parse
+from f2wse.csl.tree_cache import parse
 
 # Our own versions of the SDK libraries. `<a/b>` is the file `a.b.csl`.
 LIBRARY = Path(__file__).parent / "library"

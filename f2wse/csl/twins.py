@@ -7,7 +7,7 @@ program, each read in turn, then so is the code.
 
 from __future__ import annotations
 
-import dataclasses
+import functools
 import marshal
 from collections.abc import Iterable
 from pathlib import Path
@@ -16,9 +16,10 @@ from typing import NamedTuple
 from f2wse.csl import modules
 from f2wse.csl import typed as ir
 from f2wse.csl import types as t
-from f2wse.csl.errors import CslError
+from f2wse.csl.errors import CslError, Position
 from f2wse.csl.scopes import Function, Module, Unit
 
+_PLAIN = frozenset({bool, int, str, type(None), t.Named, t.Int, t.Float, Position})
 _MADE_OF_FIELDS = (ir.Node, ir.Variable, Function, t.Array, t.Pointer, t.Signature, t.Struct)
 
 
@@ -48,6 +49,8 @@ class _Outliner:
         return self.outline(tuple(tuple(table.items()) for table in tables))
 
     def outline(self, value: object) -> object:
+        if type(value) in _PLAIN:
+            return value
         if isinstance(value, Module):
             return self._unit.modules.index(value), value.path
         if isinstance(value, ir.Variable):
@@ -55,8 +58,8 @@ class _Outliner:
                 return self._variables[value]
             self._variables[value] = len(self._variables)
         if isinstance(value, _MADE_OF_FIELDS):
-            fields = dataclasses.fields(value)  # type: ignore[arg-type]
-            return type(value), *[self.outline(getattr(value, field.name)) for field in fields]
+            fields = value.__dataclass_fields__  # type: ignore[union-attr]
+            return type(value), *[self.outline(getattr(value, name)) for name in fields]
         if isinstance(value, float | tuple):
             try:
                 return marshal.dumps(value, 2)  # quick for a long array, and it tells 0.0 from -0.0
@@ -78,16 +81,37 @@ def dependencies(unit: Unit, reads: Iterable[tuple[Module, str]]) -> Dependencie
     )
 
 
-def holds_in(unit: Unit, needed: Dependencies) -> bool:
-    outliner = _Outliner(unit)
-    if outliner.tables() != needed.tables:
-        return False
-    for number, path, name, outline in needed.reads:
-        if number >= len(unit.modules) or unit.modules[number].path != path:
+class Candidate:
+    """A program that may be the twin of earlier ones.
+
+    Up to the first global that differs, they have all read the same ones, so each is outlined only once.
+    """
+
+    def __init__(self, unit: Unit) -> None:
+        self._unit = unit
+        self._outliner = _Outliner(unit)
+        self._reads: list[_Read | None] = []
+
+    @functools.cached_property
+    def _tables(self) -> object:
+        return self._outliner.tables()
+
+    def meets(self, needed: Dependencies) -> bool:
+        if self._tables != needed.tables:
             return False
-        try:
-            if outliner.outline(modules.find_global(unit.modules[number], name)) != outline:
+        for position, read in enumerate(needed.reads):
+            if position == len(self._reads):
+                self._reads.append(self._repeat(read))
+            if self._reads[position] != read:
                 return False
+        return True
+
+    def _repeat(self, read: _Read) -> _Read | None:
+        known = self._unit.modules
+        if read.module >= len(known) or known[read.module].path != read.path:
+            return None
+        try:
+            variable = modules.find_global(known[read.module], read.name)
         except CslError:  # it is met again, with its context, when this program is checked
-            return False
-    return True
+            return None
+        return read._replace(outline=self._outliner.outline(variable))

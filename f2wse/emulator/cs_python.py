@@ -1,5 +1,6 @@
 """The stand-in for `cs_python`: runs a host script with our `cerebras.sdk` modules in place."""
 
+import gc
 import os
 import runpy
 import sys
@@ -101,4 +102,5 @@ def _run_with_sdk(arguments: list[str]) -> int:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(50_000)  # most of what is allocated lives to the end
     sys.exit(main(sys.argv[1:]))

@@ -163,7 +163,7 @@ def main(argv: Sequence[str]) -> int:
 
 
 if __name__ == "__main__":
-    gc.set_threshold(100_000)  # nearly everything that the compiler allocates stays alive
+    gc.set_threshold(500_000)  # nearly everything that the compiler allocates stays alive
     try:
         status = main(sys.argv[1:])
     except KeyboardInterrupt:

@@ -5,6 +5,7 @@
 The last two are the numbers of inherited pipes.
 """
 
+import gc
 import sys
 
 from f2wse.folder.errors import RESIGNED
@@ -22,4 +23,7 @@ def main(folder: str, stamp: str, requests: str, replies: str) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    gc.set_threshold(50_000)  # most of what is allocated lives to the end
+    status = main(*sys.argv[1:])
+    gc.freeze()  # or Python would scan it all on the way out
+    sys.exit(status)
