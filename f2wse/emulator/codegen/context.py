@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import struct
+from collections.abc import Callable
 from typing import Any
 
 from f2wse.csl import typed as ir
@@ -54,7 +56,8 @@ class Context:
         self.names = {v: f"{v.name}_{number}" for number, v in enumerate(self.reachable.variables)}
         self.routines = {r: f"{r.name}_f{number}" for number, r in enumerate(self.reachable.routines)}
         self.pointers = {function: number for number, function in enumerate(self.reachable.pointed_at, 1)}
-        self.waiting = self._find_waiting_routines()
+        # Those that may wait for the fabric become generators, and the others plain functions.
+        self.waiting = self._routines_that_reach(_is_synchronous_fabric_use)
         self.constants: dict[str, str] = {}  # code to name, in order of use
         self.views: set[str] = set()
         self.called: set[ir.Routine] = set()  # by the code so far, other than where they are inlined
@@ -78,22 +81,26 @@ class Context:
             end += _GAP
         return t.align_up(end, 8)
 
-    def _find_waiting_routines(self) -> set[ir.Routine]:
-        """Those that may wait for the fabric. They become generators, and the others plain functions."""
+    def _routines_that_reach(self, is_wanted: Callable[[ir.Node], bool]) -> set[ir.Routine]:
+        """Those with such a node, and all that may call them."""
         routines = self.reachable.routines
-        waiting = {r for r, nodes in routines.items() if any(map(_is_synchronous_fabric_use, nodes))}
+        found = {r for r, nodes in routines.items() if any(map(is_wanted, nodes))}
         count = 0
-        while len(waiting) > count:
-            count = len(waiting)
-            indirect = any(routine in waiting for routine in self.reachable.pointed_at.values())
+        while len(found) > count:
+            count = len(found)
+            indirect = any(routine in found for routine in self.reachable.pointed_at.values())
             for routine, nodes in routines.items():
                 if any(
-                    (isinstance(node, ir.Call | ir.Map) and node.routine in waiting)
+                    (isinstance(node, ir.Call | ir.Map) and node.routine in found)
                     or (indirect and isinstance(node, ir.IndirectCall))
                     for node in nodes
                 ):
-                    waiting.add(routine)
-        return waiting
+                    found.add(routine)
+        return found
+
+    @functools.cached_property
+    def with_operations(self) -> set[ir.Routine]:
+        return self._routines_that_reach(lambda node: isinstance(node, ir.Operation))
 
     @property
     def indirect_calls_wait(self) -> bool:

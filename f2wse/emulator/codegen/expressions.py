@@ -99,13 +99,13 @@ class Expressions:
         return address
 
     def _guarded(self, place: ir.Place, writing: bool) -> str:
-        """The address, checked against the buffers of operations in flight."""
+        """The address, checked against the operations that are in flight or in the backlog."""
         address, size = self.address(place), t.size_of(place.type)
         root = ir.root_of(place)
         if isinstance(root, ir.Var | ir.Spill) and root.variable not in self.context.reachable.addressed:
             return address
         if address.isdigit():
-            return f"pe.touch({address}, {size}, {writing}) if flying else {address}"
+            return f"pe.touch({address}, {size}, {writing}) if flying or backlog else {address}"
         return f"pe.touch({address}, {size}, {writing})"
 
     def _cell(self, place: ir.Place, address: str) -> str:

@@ -48,7 +48,8 @@ def _module(program: Code, arithmetic: Arithmetic) -> tuple[ProgramInfo, str]:
         *(f"{name} = {code}" for code, name in context.constants.items()),
         *("IMAGE = [", *image, "]"),
         "def build(pe):",
-        "    run, start, flying, locate = pe.run, pe.start, pe.flying, pe.image.locate",
+        "    run, start, locate = pe.run, pe.start, pe.image.map.locate",
+        "    flying, backlog = pe.flying, pe.backlog",
         *(f"    mem{code} = pe.cells({code!r})" for code in sorted(context.views)),
         *variables,
     ]

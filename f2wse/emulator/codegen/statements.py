@@ -278,6 +278,8 @@ class RoutineWriter:
             size = t.size_of(routine.result)
             self._emit(f"{pointer} = pe.touch(locate({pointer}, 0, {size}, {size}), {size}, True) // {size}")
         self._emit(f"for {', '.join(steps)}, in pe.map_steps({key}, {int(not has_float_ops)}):")
+        if routine in context.with_operations:  # this loop uses memory without asking first
+            result = f"({result}, pe.catch_up())[0]"
         if node.output is None:
             self._emit(f"    {result}")
         elif node.output.type is t.FABOUT:

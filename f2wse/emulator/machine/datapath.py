@@ -18,21 +18,27 @@ from f2wse.emulator.machine.plans import Plan
 if TYPE_CHECKING:
     from f2wse.emulator.machine.transfers import Transfer
 
+_MAX_BACKLOG = 8192
+
 
 class Datapath:
     # Python looks attributes up slowly once an object has more than 30, unless they are slots.
     __slots__ = (
         *("_microthreads_until", "_ramp_in_until", "_ramp_out_until", "_vector_until", "clock", "flying"),
         *("image", "memory", "plans", "scalar_cycles", "scalar_ops", "timing", "vector_ops", "views"),
-        "wavelets_sent",
+        *("_defers", "_row", "backlog", "backlog_objects", "backlog_scalars", "wavelets_sent"),
     )
 
     def __init__(self, image: Image, timing: Timing) -> None:
         self.image = image
         self.timing = timing
         self.plans = image.plans
-        self.memory = bytearray(image.memory)
+        self._row, self.memory = image.bank.join(self)
         self.views = Views(self.memory)
+        self._defers = image.bank.is_shared
+        self.backlog: list[Plan] = []  # operations whose arithmetic is still to do; see bank.py
+        self.backlog_scalars: list[Any] = []
+        self.backlog_objects = 0  # a bit for each array or variable that they use
         self.flying: list[Transfer] = []
         self.clock = 0.0  # of the main thread
         self.vector_ops = 0
@@ -47,12 +53,14 @@ class Datapath:
 
     def cells(self, code: str) -> Any:
         """Memory as an array of one scalar type. Floats stay NumPy scalars; integers become Python's."""
-        return np.frombuffer(self.memory, code) if code in "ef" else memoryview(self.memory).cast(code)  # type: ignore[call-overload]
+        return np.frombuffer(self.memory, code) if code in "ef" else self.memory.cast(code)  # type: ignore[call-overload]
 
     def load_bytes(self, address: int, size: int) -> bytes:
         return bytes(self.memory[address : address + size])
 
     def store_bytes(self, address: int, data: bytes) -> int:
+        if self.backlog_objects & self.image.map.bits[address >> 1]:
+            self.catch_up()
         self.memory[address : address + len(data)] = data
         return address
 
@@ -67,6 +75,8 @@ class Datapath:
         return address
 
     def touch(self, address: int, size: int, writing: bool) -> int:
+        if self.backlog and self.backlog_objects & self.image.map.bits[address >> 1]:
+            self.catch_up()
         for transfer in self.flying:
             written, read = transfer.plan.footprint
             for access in (written, *read) if writing else (written,):
@@ -85,6 +95,11 @@ class Datapath:
 
     # DSD operations
 
+    def catch_up(self) -> None:
+        """Must come before any other use of an object in `backlog_objects`."""
+        if self.backlog:
+            self.image.bank.work_off(self._row, len(self.backlog))
+
     def check(self, plan: Plan) -> None:
         for transfer in self.flying:
             other = transfer.plan
@@ -94,6 +109,7 @@ class Datapath:
                 else:
                     plan.safe_beside.add(other)
         for access in plan.unset_sources:
+            self.catch_up()
             size = access.dtype.itemsize
             pattern = UNSET_WORD if size == 2 else UNSET_WORD * 0x10001
             if (self.views[access].view(f"u{size}") == pattern).any():
@@ -104,7 +120,14 @@ class Datapath:
         plan = self.plans[key]
         if self.flying or plan.may_read_unset:
             self.check(plan)
-        plan.execute(self.views, scalar)
+        if self._defers:
+            self.backlog.append(plan)
+            self.backlog_scalars.append(scalar)
+            self.backlog_objects |= plan.objects
+            if len(self.backlog) > _MAX_BACKLOG:  # the other PEs may not be quite so far
+                self.image.bank.work_off(self._row, _MAX_BACKLOG // 2)
+        else:
+            plan.execute(self.views, scalar)
         self.vector_ops += plan.count
         clock, busy = self.clock, self._microthreads_until
         self.clock = self._vector_until = end = (busy if busy > clock else clock) + plan.cycles
@@ -148,6 +171,7 @@ class Datapath:
         if written is None or plan.in_order or written.owner.start in reads:
             return False
         self.check(plan)
+        self.catch_up()
         views = self.views
         try:
             views[written][...] = function(*[views[access] for access in read])
@@ -161,6 +185,7 @@ class Datapath:
         """For each element and operand, its index in memory, or the key that moves one word of it."""
         plan = self.plans[key]
         self.check(plan)
+        self.catch_up()
         vectors = sum(operand is not None for operand in plan.operands)
         self.clock += plan.count * vectors * self.timing.scalar
         self.scalar_ops += plan.count * operations

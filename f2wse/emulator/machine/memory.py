@@ -35,10 +35,14 @@ class Access:
         self.shape = shape
         self.strides = strides  # in elements
         self.count = math.prod(shape)
+        self._byte_strides = tuple(stride * dtype.itemsize for stride in strides)
 
-    def view(self, memory: bytearray) -> NDArray[Any]:
-        strides = tuple(stride * self.dtype.itemsize for stride in self.strides)
-        return np.ndarray(self.shape, self.dtype, memory, self.address, strides)
+    def view(self, memory: memoryview, rows: int) -> NDArray[Any]:
+        """The memory is that of `rows` PEs. If they are several, the first axis runs over them."""
+        shape, strides = self.shape, self._byte_strides
+        if rows > 1:
+            shape, strides = (rows, *shape), (len(memory) // rows, *strides)
+        return np.ndarray(shape, self.dtype, memory, self.address, strides)
 
     @functools.cached_property
     def addresses(self) -> NDArray[np.int32]:
@@ -72,15 +76,16 @@ def word_mask(address: int, size: int) -> int:
 
 
 class Views(dict[Access, NDArray[Any]]):
-    """One PE's arrays over its memory, made on first use."""
+    """Arrays over the memory of one PE or of several, made on first use."""
 
-    def __init__(self, memory: bytearray) -> None:
+    def __init__(self, memory: memoryview, rows: int = 1) -> None:
         self.memory = memory
+        self.rows = rows
 
     def __missing__(self, access: Access) -> NDArray[Any]:
         if len(self) > _MAX_VIEWS:
             self.clear()
-        view = self[access] = access.view(self.memory)
+        view = self[access] = access.view(self.memory, self.rows)
         return view
 
 
@@ -102,9 +107,11 @@ class MemoryMap:
     def __init__(self, info: ProgramInfo) -> None:
         self._owners: list[MemoryObject | None] = [None] * (1 << 15)  # by word
         self._accesses: dict[tuple[Any, ...], Access] = {}
-        for item in info.objects:
+        self.bits = [0] * (1 << 15)  # by word, the bit that stands for its object in a set of objects
+        for number, item in enumerate(info.objects):
             first, last = item.start // 2, item.end // 2  # and so also the address just past its end
             self._owners[first : last + 1] = [item] * (last + 1 - first)
+            self.bits[first : last + 1] = [1 << number] * (last + 1 - first)
 
     def owner(self, address: int) -> MemoryObject:
         owner = self._owners[address >> 1]

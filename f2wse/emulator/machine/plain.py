@@ -36,6 +36,8 @@ def send_whole(send: Transfer) -> bool:
         first = send.time
     end = core.book(send.plan, count, first, first)
     send.done, send.left = count, 0
+    if core.backlog_objects & send.plan.objects:
+        core.catch_up()
     if receive is None:
         queue.room()
         end = queue.push(send.view.flatten(), first + 1.0, end, ())
@@ -61,6 +63,8 @@ def receive_whole(receive: Transfer, words: Words, arrives: float, ends: float, 
     receive.time = end = core.book(
         plan, count, arrives if arrives > first else first, ends if ends > first else first
     )
+    if core.backlog_objects & plan.objects:
+        core.catch_up()
     if layout and layout is plan.layout:
         receive.view[...] = words
     else:

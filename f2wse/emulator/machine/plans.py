@@ -41,6 +41,7 @@ class Plan:
         written = operands[0] if isinstance(operands[0], Access) else None
         read = tuple(operand for operand in operands[1:] if isinstance(operand, Access))
         self.footprint = Footprint(written, read)
+        self.objects = 0  # a bit for each array or variable in the footprint
         self.unset_sources = tuple(access for access in read if access.owner.starts_unset)
         self.may_read_unset = bool(self.unset_sources)
         self.receives = FabricIn in map(type, operands)
@@ -54,6 +55,7 @@ class Plan:
         self.cycles = 0.0
         self.stops_at_control = site.settings.on_control is not None
         self.execute: Callable[[Views, Any], Any]  # for an operation on memory
+        self.is_elementwise = False  # whether `execute` takes the views of several PEs too
         self.transfer: Callable[..., Any] | None = None  # for a common fabric operation, in one piece
         # The type and shape of the memory, if it only copies to or from the fabric. It is interned.
         self.layout: str | None = None
@@ -89,6 +91,8 @@ class Plans(dict[Key, Plan]):
         )
         plan = Plan(site, operands, dtypes, count)
         written, read = plan.footprint
+        for used in filter(None, (written, *read)):
+            plan.objects |= self._memory.bits[used.owner.start // 2]
         if written and not written.owner.writable:
             raise Fault(f"@{site.name} writes to the constant '{written.owner.name}'")
         shifted = written and any(
@@ -115,7 +119,8 @@ class Plans(dict[Key, Plan]):
         plan.cycles = plan.start_cycles + count * plan.rate
         if not on_fabric:
             uniform = all(a.shape == shape for a in operands if isinstance(a, Access))
-            plan.execute = _at_once(plan) if uniform and not plan.in_order else _in_pieces(plan)
+            plan.is_elementwise = uniform and not plan.in_order
+            plan.execute = _at_once(plan) if plan.is_elementwise else _in_pieces(plan)
         elif not plan.in_order and all(dtype.itemsize == 4 for dtype in plan.dtypes):
             plan.transfer = _transfer_at_once(plan)
             if plan.kernel is copy and (access := written or next(iter(read), None)):

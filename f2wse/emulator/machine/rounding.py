@@ -1,6 +1,7 @@
 """How f32 results are rounded: the fused multiply-add, and subnormal numbers flushed to zero."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -18,14 +19,16 @@ _EXACT_WHEN_SUBNORMAL = 2.0**-7
 # A product with one of these has no more digits than an f32, and rounding such a sum twice is harmless.
 _POWERS_OF_TWO = frozenset(sign * 2.0**power for sign in (-1, 0, 1) for power in range(-149, 128))
 _FACTOR = np.zeros(())
+_ROOM = np.empty((3, 1 << 15))
 _add, _multiply, _left_shift = np.add, np.multiply, np.left_shift
 
 
-@functools.lru_cache(maxsize=256)
+@functools.lru_cache(maxsize=1024)
 def _scratch(shape: tuple[int, ...]) -> tuple[Any, ...]:
     """NumPy is several times faster on arrays of one type that are there already."""
-    total = np.empty(shape)
-    return np.empty(shape), total, total.reshape(-1).view(np.int64), np.empty(total.size, np.int64)
+    size = math.prod(shape)
+    product, total, low = (_ROOM if size <= _ROOM.shape[1] else np.empty((3, size)))[:, :size]
+    return product.reshape(shape), total.reshape(shape), total.view(np.int64), low.view(np.int64)
 
 
 def fused_multiply_add(addend: Any, source: Any, factor: Any, out: Any) -> None:

@@ -269,6 +269,8 @@ class Transfer:
             if ends > last:
                 last = ends
         self.time = end = core.book(plan, count, first, last)
+        if core.backlog_objects & plan.objects:
+            core.catch_up()
         commands: Commands = ()
         if at_once:
             result = at_once(core.views, *arrived)

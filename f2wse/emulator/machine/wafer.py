@@ -18,7 +18,7 @@ from f2wse.emulator.machine import diagnosis
 from f2wse.emulator.machine.events import Events
 from f2wse.emulator.machine.fabric import Fabric
 from f2wse.emulator.machine.faults import Fault, Hazards
-from f2wse.emulator.machine.image import Image, compiled
+from f2wse.emulator.machine.image import load_images
 from f2wse.emulator.machine.progress import Progress
 from f2wse.emulator.machine.services import Pe
 from f2wse.emulator.machine.timeline import WatchedPe
@@ -59,12 +59,7 @@ class Wafer:
         self.events = Events(seed, Hazards(strict, _locate_on_stack))
         self.fabric = Fabric(artifact, self.events, timing)
         with _without_collector():
-            distinct = dict(zip(artifact.sources, artifact.programs, strict=True))
-            codes = {source: compiled(source, info) for source, info in distinct.items()}
-            images = [
-                Image(info, codes[source], timing, self.events.hazards)
-                for info, source in zip(artifact.programs, artifact.sources, strict=True)
-            ]
+            images = load_images(artifact, timing, self.events.hazards)
             self.pes: list[Pe] = []
             for cell, number in enumerate(artifact.tiles):
                 y, x = divmod(cell, artifact.width)
@@ -111,6 +106,8 @@ class Wafer:
                     progress.update(events.now - start)
                     if deadline is None and served():
                         deadline = events.now + _GRACE_CYCLES
+                for pe in self.pes:
+                    pe.catch_up()
         except Fault as fault:
             raise diagnosis.locate(fault, traceback.walk_tb(fault.__traceback__)) from None
         except RecursionError as error:
