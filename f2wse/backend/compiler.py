@@ -24,6 +24,7 @@ from f2wse.recursion import deep_recursion
 MOST_NAMES = 4  # of arrays in a message
 
 _COMPACT_NOTE = "vector code would not fit beside the arrays, so the PEs run slower loops over single cells"
+_BYTECODE_NOTE = "straight code would not fit beside the arrays, so the PEs run slower bytecode"
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,8 +57,9 @@ def compile_region(region: Region, sizes: Mapping[str, int], target: Target) -> 
                 attempt = with_longer_log(attempt, sizes, target)
                 pes = attempt.placement.pes
                 notes = _notes(grid, target, pes) + (_COMPACT_NOTE,) * attempt.style.compact
+                notes += (_BYTECODE_NOTE,) * attempt.style.bytecode
                 cost = step_cost(final(attempt.passes), attempt.plan, attempt.placement, target.arch)
-                files, listing, code = attempt.written
+                files, listing, code, _ = attempt.written
                 files |= {"log.json": json.dumps(attempt.log) + "\n"} if attempt.log else {}
                 return Program(files, pes, attempt.needed, notes, code, listing, attempt.passes, cost)
             misfits.append(attempt)
@@ -78,6 +80,7 @@ def _misfit(region: Region, attempt: Attempt) -> str:
     if code >= PE_BYTES:
         return (
             f"its code, with room for a stack, needs about {code:,} bytes, and a PE has {PE_BYTES:,}; "
+            f"its arrays need {attempt.needed:,} more on each of {_dimensions(placement.pes)} PEs; "
             "no grid is small enough, so split the loop"
         )
     tables = {name: math.prod(shape) for name, shape in table_shapes(region).items()}
@@ -93,7 +96,9 @@ def _misfit(region: Region, attempt: Attempt) -> str:
             f"which leaves {attempt.room:,}, and {arrays}"
         )
     else:
-        need = f"{arrays} {where}, which have room for {attempt.room:,} beside the code"
+        need = (
+            f"{arrays} {where}, which have room for {attempt.room:,} beside about {code:,} of code and stack"
+        )
     cells, fixed = placement.words(tuple(range(region.rank))), WORD * sum(tables.values())
     most = cells * (attempt.room - fixed) // max(1, attempt.needed - fixed)
     if most < 1:

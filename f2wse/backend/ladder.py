@@ -1,7 +1,7 @@
 """The plans that the backend tries for a region, from the fastest down to the one that needs least memory."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
@@ -13,7 +13,7 @@ from f2wse.backend.lower.to_plan import lower
 from f2wse.backend.lower.workspace import Style
 from f2wse.backend.placement import Grid, Placement, placements
 from f2wse.backend.plan import Plan
-from f2wse.backend.target import Target
+from f2wse.backend.target import PE_BYTES, Target
 from f2wse.backend.write.flow_code import TooManyArrangements
 from f2wse.backend.write.program_code import Written, program_files
 from f2wse.ir.nodes import Region
@@ -22,6 +22,9 @@ from f2wse.passes.pipeline import Pass, final
 from f2wse.passes.view_expansion import expand_views
 
 SMALLEST_CHUNK = 16  # cells; a shorter one spends most of its time starting operations
+QUICKER_IN_BYTECODE = 256  # cells of a tile, from which an instruction takes less time than a loop over them
+# No rung of the same kind takes a fifth off the code, beside giving up the routines of vectors.csl.
+HOPELESS, ROUTINES_BYTES = 1.25, 24_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,8 +68,11 @@ def attempts(
     def field_bytes(placement: Placement) -> int:
         return WORD * sum(placement.words(array.axes) for array in region.fields)
 
-    options = list(placements(grid, target))
-    possible = [placement for placement in options if field_bytes(placement) <= target.array_bytes]
+    def possible(candidates: Iterator[Placement]) -> list[Placement]:
+        options = list(candidates)
+        fitting = [placement for placement in options if field_bytes(placement) <= target.array_bytes]
+        return fitting or [min(options, key=field_bytes)]
+
     if final(passes) == region:
         plain = passes
     usual = Style(exact=not target.optimise, frugal=not target.optimise, mapped=not target.optimise)
@@ -82,16 +88,43 @@ def attempts(
     # Without travelling sums, statements can share their shifted copies, and so need fewer exchanges.
     compact = Style(exact=True, compact=True)
     small = [(plain, compact), *((plain, replace(compact, frugal=True, has_ghosts=g)) for g in (True, False))]
-    for ways in (fast, small):
-        for placement in possible or [min(options, key=field_bytes)]:
-            has_tiles = any(axis.tile > 1 and not axis.is_local for axis in placement.axes)
-            has_ghosts = has_tiles or grid.sweeps_across(placement) > 0
-            has_routines = False  # to give up what a plan does not use would change nothing
-            for used, style in ways:
-                if (has_ghosts or style.has_ghosts) and (has_routines or style.mapped <= usual.mapped):
-                    for attempt in _in_chunks_if_need_be(used, sizes, target, placement, style):
-                        has_routines |= longest_routine(attempt.plan) > 0
-                        yield attempt
+    bytecode = Style(exact=True, bytecode=True, mapped=usual.mapped)
+    leanest = replace(bytecode, frugal=True, mapped=True)
+    styles = (bytecode, replace(bytecode, mapped=True), leanest, replace(leanest, has_ghosts=False))
+    interpreted = [(plain, style) for style in dict.fromkeys(styles)]
+
+    straight, with_vectors = possible(placements(grid, target)), possible(placements(grid, target, True))
+    slow = [(small, straight), (interpreted, with_vectors)]
+    if straight[0].words(tuple(range(region.rank))) >= QUICKER_IN_BYTECODE:
+        slow.reverse()
+    for ways, options in [(fast, straight), *slow]:
+        yield from _down(ways, options, sizes, target, grid)
+
+
+def _down(
+    ways: Sequence[tuple[Mapping[Pass, Region], Style]],
+    options: Sequence[Placement],
+    sizes: Mapping[str, int],
+    target: Target,
+    grid: Grid,
+) -> Iterator[Attempt]:
+    """Each way with each placement, but for those that earlier attempts rule out."""
+    too_long: set[tuple[bool, ...]] = set()  # the kinds of tile whose code leaves no hope
+    for placement in options:
+        kind = tuple(axis.tile == 1 for axis in placement.axes)
+        has_tiles = any(axis.tile > 1 and not axis.is_local for axis in placement.axes)
+        has_ghosts = has_tiles or grid.sweeps_across(placement) > 0
+        has_routines = False  # to give up what a plan does not use would change nothing
+        for used, style in ways:
+            is_new = (has_ghosts or style.has_ghosts) and (has_routines or style.mapped <= ways[0][1].mapped)
+            if is_new and kind not in too_long:
+                for attempt in _in_chunks_if_need_be(used, sizes, target, placement, style):
+                    has_routines |= longest_routine(attempt.plan) > 0
+                    yield attempt
+                if attempt.written.code_bytes > HOPELESS * PE_BYTES + ROUTINES_BYTES * (
+                    not style.mapped and has_routines
+                ):
+                    too_long.add(kind)
 
 
 def _in_chunks_if_need_be(
@@ -126,14 +159,16 @@ def _written(
 ) -> Iterator[Attempt]:
     """With code for each way in which views and swapped buffers can fall, and then with pointers to them."""
     with_views, log = with_log(final(passes), log_words)
-    expanded = with_views if style.frugal else expand_views(with_views)
+    expanded = with_views if style.frugal or style.bytecode else expand_views(with_views)
     for region in [expanded] * (expanded != with_views) + [with_views]:
         plan = lower(region, placement, style)
         memory = allocate(region, plan, placement)
-        may_follow = memory.swapped and memory.array_bytes <= target.array_bytes
+        may_follow = memory.swapped and not style.bytecode and memory.array_bytes <= target.array_bytes
         for follows_swaps in (True, False) if may_follow else (False,):
             with suppress(TooManyArrangements):
-                written = program_files(region, plan, placement, memory, target.arch, sizes, follows_swaps)
+                written = program_files(
+                    region, plan, placement, memory, target.arch, sizes, follows_swaps, style.bytecode
+                )
                 room = target.room_beside(written.code_bytes)
-                needed, chunk_bytes = memory.array_bytes, memory.chunk_bytes
+                needed, chunk_bytes = memory.array_bytes + written.slot_bytes, memory.chunk_bytes
                 yield Attempt(placement, plan, style, passes, written, needed, chunk_bytes, room, log)

@@ -14,6 +14,7 @@ from f2wse.passes.cells import Cells, Span, bounds_of, declarations, here, hull,
 
 # The least side of a tile for a preferred rectangle, by the grid's rank. Smaller ones make the emulator slow.
 COMFORTABLE_SIDE = {1: 32, 2: 8, 3: 1}
+VECTOR_SIDES = (32, 8, 6, 4, 3, 2)  # the same, where a single cell will not do
 # A column this tall hides the start of its transfers, and a taller one only leaves PEs idle.
 COMFORTABLE_COLUMN = 256
 
@@ -143,11 +144,13 @@ def _spans(
                 yield axis, span
 
 
-def placements(grid: Grid, target: Target) -> Iterator[Placement]:
+def placements(grid: Grid, target: Target, needs_vectors: bool = False) -> Iterator[Placement]:
     """From the most wanted to the one with the smallest tiles, by rules of thumb. choice.py prices them."""
     seen = set()
     choices = [target.roles] if target.roles else list(_roles(grid))
-    sides = (COMFORTABLE_SIDE[len(grid.cells)], 1) if target.preferred else (1,)
+    sides = [COMFORTABLE_SIDE[len(grid.cells)], 1] if target.preferred else [1]
+    if needs_vectors and len(grid.cells) < 3:  # a column is one already
+        sides = [side for side in VECTOR_SIDES if side <= max(sides[0], 2)]
     for limit in _limits(target):
         for side in dict.fromkeys(sides):
             options = [_tiled(grid, roles, limit, side) for roles in choices]

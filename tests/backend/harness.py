@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from backend.driver import play
 
-from f2wse.backend import compile_region
+from f2wse.backend import compile_region, ladder
 from f2wse.backend.placement import Placement
 from f2wse.backend.target import Target
 from f2wse.emulator.tools import emulated_tools
@@ -32,6 +32,13 @@ def region_of(rank, text):
 def place(monkeypatch, *axes):
     """Leaves the compiler no other placement, for a test that needs these very tiles."""
     monkeypatch.setattr("f2wse.backend.ladder.placements", lambda *_: iter([Placement(axes)]))
+
+
+def as_bytecode(monkeypatch):
+    """Leaves the compiler no other rungs, however short the region is."""
+    down = ladder._down
+    monkeypatch.setattr(ladder, "cheapest", lambda *_: None)
+    monkeypatch.setattr(ladder, "_down", lambda ways, *rest: down([w for w in ways if w[1].bytecode], *rest))
 
 
 def irregular_inputs(region, seed=0, **given):

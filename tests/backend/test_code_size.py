@@ -58,22 +58,25 @@ def test_the_allowance_covers_what_the_emulators_compiler_finds(seed, tmp_path):
 
 
 def many_fields(count, statements, words):
-    lines = [f"field inout u{n}: f32[1:{words}]" for n in range(count)]
-    lines += [
-        f"apply u{n % count} over [1:{words}] = u{n % count}[$0] * u{(n + 1) % count}[$0] + {n}.5"
-        for n in range(statements)
-    ]
+    """The statements are scalar code, which bytecode does not shorten."""
+    lines = ["scalar inout s: f32", *(f"field inout u{n}: f32[1:{words}]" for n in range(count))]
+    lines += [f"set s = {' + '.join(f's * {n}.{k}' for k in range(1, 11))}" for n in range(statements)]
+    lines += [f"apply u{n} over [1:{words}] = u{n}[$0] * u{(n + 1) % count}[$0] + s" for n in range(count)]
     return region_of(1, "\n".join(lines))
 
 
 @pytest.mark.parametrize(
     ("statements", "words", "message"),
     [
-        (600, 4, r"^its code, with room for a stack, needs about [\d,]+ bytes, and a PE has 49,152"),
-        (420, 150, r"^its code, with room for a stack, takes about .*u3, 26 other arrays"),
-        (30, 400, r"^u0, u1, u2, u3, 26 other arrays and their temporaries need"),
+        (
+            500,
+            4,
+            r"^its code, with room for a stack, needs about [\d,]+ bytes, .* its arrays need [\d,]+ more",
+        ),
+        (300, 150, r"^its code, with room for a stack, takes about .*u3, 26 other arrays"),
+        (1, 400, r"^u0, u1, u2, u3, 26 other arrays and their temporaries need .* [\d,]+ of code and stack"),
     ],
 )
-def test_a_misfit_blames_the_code_or_a_few_arrays(statements, words, message):
+def test_a_misfit_gives_code_and_arrays_apart(statements, words, message):
     with pytest.raises(Refusal, match=message):
         compile_region(many_fields(30, statements, words), {}, Target(fabric=(1, 1)))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from algebra import kernels
-from backend.harness import region_of
+from backend.harness import as_bytecode, region_of
 from backend.random_regions import random_case
 from backend.test_collectives import EVERY_KIND
 from backend.test_colours import SWEEPS, sweep
@@ -135,9 +135,10 @@ def emitted(tmp_path_factory):
         (kernels.region_of(text), Target(arch, (3, 3))) for text in library for arch in ("wse2", "wse3")
     ]
     cases = [(region, replace(target, preferred=target.limit)) for region, target in cases]
-    return {
-        form for n, (region, target) in enumerate(cases) for form in forms_of(region, target, folder / str(n))
-    }
+    forms = [forms_of(region, target, folder / str(n)) for n, (region, target) in enumerate(cases)]
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        as_bytecode(monkeypatch)
+        return forms_of(*cases[0], folder / "bytecode").union(*forms)
 
 
 def test_every_emitted_form_has_evidence(emitted):

@@ -14,6 +14,7 @@ STATEMENT_BYTES = 8  # or a variable, or a constant DSD
 OPERATOR_BYTES = 4  # one instruction, beyond a statement's
 DSD_OPERATION_BYTES = 32  # likewise
 DSD_CHANGE_BYTES = 16  # to build or move a DSD at run time
+ARM_BYTES = 8  # of a `switch`: a comparison and a jump
 LOOPS_BYTES = 8  # more for each use of a mem4d_dsd, which loads further registers
 ROUTINE_BYTES = 1_024  # for each function of <math> that takes more than a few instructions
 DIVISION_BYTES = 1_024  # the routines for reals and integers together
@@ -32,15 +33,17 @@ class Tally(NamedTuple):
     code: int = 0  # bytes
     routines: frozenset[str] = frozenset()  # of <math>
     divides: bool = False
+    constants: int = 0  # bytes of constant arrays, which need no margin
 
     def plus(self, other: "Tally") -> "Tally":
-        return Tally(self.code + other.code, self.routines | other.routines, self.divides or other.divides)
+        routines, divides = self.routines | other.routines, self.divides or other.divides
+        return Tally(self.code + other.code, routines, divides, self.constants + other.constants)
 
     @property
     def allowance(self) -> int:
         """For all of a program but its arrays."""
         linked = ROUTINE_BYTES * len(self.routines) + DIVISION_BYTES * self.divides
-        return MEMCPY_BYTES + STACK_BYTES + linked + math.ceil(MARGIN * self.code)
+        return MEMCPY_BYTES + STACK_BYTES + linked + self.constants + math.ceil(MARGIN * self.code)
 
 
 class CodeSize:
@@ -49,6 +52,7 @@ class CodeSize:
     def __init__(self) -> None:
         self.kept = 0
         self.draft = 0  # for the function that is being written, which may turn out to exist already
+        self.constants = 0
         self.divides = False
         self.calls: set[Call] = set()
 
@@ -73,4 +77,4 @@ class CodeSize:
 
     @property
     def tally(self) -> Tally:
-        return Tally(self.kept + self.draft, divides=self.divides)
+        return Tally(self.kept + self.draft, divides=self.divides, constants=self.constants)

@@ -25,6 +25,7 @@ class Style:
     frugal: bool = False  # it saves memory by fetching and computing again what it could have kept
     mapped: bool = False  # it saves the code and memory of vectors.csl by using @map
     compact: bool = False  # it saves code by working on one cell at a time
+    bytecode: bool = False  # it saves code by writing each kind of operation once, for an interpreter
     has_ghosts: bool = True  # if not, it saves memory by fetching shifted copies, which live only briefly
     chunk: int | None = None  # it saves memory by working on at most so many cells of a column at a time
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from f2wse.backend.lower.trips import limb_bits
-from f2wse.backend.plan import AllReduce, Broadcast, LineReduce, Partial, Window
+from f2wse.backend.plan import AllReduce, Broadcast, Kernel, LineReduce, Partial, Window
 from f2wse.backend.write.kernel_code import KernelCode
 from f2wse.backend.write.scalar_code import bare, braced, module
 from f2wse.ir.nodes import Type, Var
@@ -23,7 +23,10 @@ CALLS = {
 class CollectiveCode:
     """Writes the steps, and then knows what the libraries must be given."""
 
-    def __init__(self, kernels: KernelCode, call: Callable[[str, str], str]) -> None:
+    def __init__(
+        self, kernels: KernelCode, call: Callable[[str, str], str], run: Callable[[Kernel], list[str]]
+    ) -> None:
+        self.run = run  # writes what runs a kernel
         self.call = call  # writes a call, and notes it in the task graph
         self.kernels = kernels
         self.scalar = kernels.scalar
@@ -52,7 +55,7 @@ class CollectiveCode:
     def partial(self, step: Partial) -> list[str]:
         self.folded.add(step.folded)
         own = f"partial_{step.folded}"
-        lines = [f"{own} = {self.start(step)};", self.call(self.kernels.kernel(step.kernel), "")]
+        lines = [f"{own} = {self.start(step)};", *self.run(step.kernel)]
         if not (slot := step.slot):
             return [*lines, self.result(step, own, step.folded)]
         value = own if slot.type is step.folded else f"@as({slot.type}, {own})"

@@ -1,5 +1,6 @@
 """CSL text for the arrays' storage, and for DSDs over it. A DSD is a constant wherever it can be."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -30,6 +31,13 @@ class Index:
     def __mul__(self, factor: int) -> "Index":
         variables = tuple((name, own * factor) for name, own in self.variables if factor)
         return Index(self.constant * factor, variables, self.is_comptime or not factor)
+
+    def collected(self) -> "Index":
+        """With each variable once, and without those that cancel."""
+        factors: Counter[str] = Counter()
+        for name, factor in self.variables:
+            factors[name] += factor
+        return Index(self.constant, tuple(pair for pair in factors.items() if pair[1]), self.is_comptime)
 
     def __str__(self) -> str:
         parts = [name if factor == 1 else f"{name} * {factor}" for name, factor in self.variables]
@@ -131,7 +139,7 @@ class DsdCode:
     def vector(self, array: str, start: Index, dimensions: Sequence[Dimension]) -> str:
         """`dimensions` has the slowest first."""
         element = stored_type(self.arrays[array].type)
-        flat = _flattened(dimensions)
+        flat = flattened(dimensions)
         self.size.add(DSD_CHANGE_BYTES * (self.is_pointer(array) + (not start.is_comptime)))
         self.size.add(0 if start.is_comptime else 2 * OPERATOR_BYTES * len(start.variables))
         if self.is_pointer(array) and flat:
@@ -155,7 +163,7 @@ class DsdCode:
         return dsd
 
 
-def _flattened(dimensions: Sequence[Dimension]) -> Dimension | None:
+def flattened(dimensions: Sequence[Dimension]) -> Dimension | None:
     """The same elements as one loop, if a mem1d_dsd can do that."""
     for outer, inner in pairwise(dimensions):
         span = inner.count * inner.stride if isinstance(inner.count, int) else None

@@ -1,6 +1,6 @@
 """CSL text for the rounds of the halo exchange, as calls of runtime/csl/halo.csl."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from f2wse.backend.allocate.code_size import DSD_OPERATION_BYTES, OPERATOR_BYTES
@@ -43,18 +43,23 @@ class ExchangeCode:
         sends: list[str] = []
         is_long = all(message.target.words >= LONG_MESSAGE for message in exchange.messages)
         receives = sends if is_long else []
-        messages = list(exchange.messages)
-        while messages:
-            message = messages.pop(0)
-            senders, destinations = message.senders, message.destinations
-            if messages and self.closes_ring(message, messages[0]):
-                del messages[0]
-                senders = destinations = _across(message)
+        for message, senders, destinations in self.parts(exchange):
             sends += self.only_on(senders, self.call("send", message, None, source=message.source))
             receives += self.only_on(destinations, self.receive(message, dict(message.weights).get(1)))
         return self.kernels.function(
             f"exchange_{exchange.labels[0]}", "() void", sends + receives * (not is_long)
         )
+
+    def parts(self, exchange: Exchange) -> Iterator[tuple[Message, Mapping[int, Span], Mapping[int, Span]]]:
+        """Each message of a round, with the PEs that send it and those that receive it."""
+        messages = list(exchange.messages)
+        while messages:
+            message = messages.pop(0)
+            if messages and self.closes_ring(message, messages[0]):
+                del messages[0]
+                yield message, _across(message), _across(message)
+            else:
+                yield message, message.senders, message.destinations
 
     def only_on(self, pes: Mapping[int, Span], lines: list[str]) -> list[str]:
         """Always a block, since the lines declare names."""

@@ -12,6 +12,7 @@ from collections import deque
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import takewhile
 
 from f2wse.backend.lower.sweeps import is_stepped
 from f2wse.backend.plan import (
@@ -31,6 +32,7 @@ from f2wse.backend.plan import (
     Wave,
     all_steps,
 )
+from f2wse.backend.write.bytecode import Bytecode, in_bytecode, may_lie_in_bytecode
 from f2wse.backend.write.collective_code import CollectiveCode
 from f2wse.backend.write.exchange_code import ExchangeCode
 from f2wse.backend.write.kernel_code import KernelCode
@@ -103,13 +105,14 @@ def waits(step: Step) -> bool:
 
 
 class FlowCode:
-    def __init__(self, kernels: KernelCode, steps: Steps) -> None:
+    def __init__(self, kernels: KernelCode, steps: Steps, has_bytecode: bool) -> None:
         self.kernels = kernels
         self.exchanges = ExchangeCode(kernels)
+        self.bytecode = Bytecode(self.exchanges) if has_bytecode else None
         self.dsds = kernels.dsds
         self.scalar = kernels.scalar
         self.axes = kernels.placement.axes
-        self.collectives = CollectiveCode(kernels, self.call)
+        self.collectives = CollectiveCode(kernels, self.call, self.kernel)
         self.pieces: list[Piece] = []
         self.stops: list[dict[str, str | int]] = [{"kind": "finished"}]  # what each status tells the host
         self.variables: dict[Hashable, str] = {}  # integers that loops need, by what they are for
@@ -175,10 +178,13 @@ class FlowCode:
         self.lines.append(self.go_to(piece))
         self.resume(piece)
 
-    def pause(self, **stop: str | int) -> str:
+    def status(self, **stop: str | int) -> int:
         if stop not in self.stops:
             self.stops.append(stop)
-        return self.call("pause", str(self.stops.index(stop)))
+        return self.stops.index(stop)
+
+    def pause(self, **stop: str | int) -> str:
+        return self.call("pause", str(self.status(**stop)))
 
     def inline(self, steps: Steps) -> list[str]:
         """For steps that never wait."""
@@ -191,8 +197,15 @@ class FlowCode:
         return bare(self.scalar(condition))
 
     def emit(self, steps: Steps, rest: Rest, start: int = 0) -> None:
+        end = start  # of the latest stretch of bytecode
         for index, step in enumerate(steps[start:], start):
             self.kernels.size.keep()  # what the pieces hold is never dropped
+            if index >= end and self.bytecode:
+                end = index + self.stretch(
+                    self.bytecode, tuple(takewhile(may_lie_in_bytecode, steps[index:]))
+                )
+            if index < end:
+                continue
             if isinstance(step, Nested) and self.is_cut(step):
                 self.cut(step, partial(self.emit, steps, rest, index + 1))
                 return
@@ -200,6 +213,23 @@ class FlowCode:
             if isinstance(step, Exit):
                 return
         rest()
+
+    def stretch(self, bytecode: Bytecode, steps: Steps) -> int:
+        """Writes the steps as bytecode, if any of them gains by it. Gives how many it has written."""
+        if not any(map(in_bytecode, steps)):
+            return 0
+        rounds = [step for step in steps if isinstance(step, Exchange) and waits(step)]
+        run = self.call("run", str(bytecode.stretch(steps, waits=bool(rounds))))
+        if rounds:
+            after = self.new_piece("the neighbours' {names} has arrived", *rounds[-1].labels)
+            self.lines += [f"next_piece = {self.callback(after)};", run]
+            self.resume(after)
+        else:
+            self.lines.append(run)
+        return len(steps)
+
+    def kernel(self, kernel: Kernel) -> list[str]:
+        return self.inline((kernel,))
 
     def is_cut(self, step: Nested) -> bool:
         swaps = bool(self.dsds.arrangement) and any(isinstance(s, Swap) for s in all_steps((step,)))

@@ -1,13 +1,13 @@
 """CSL text for the kernels: the functions that do a statement's arithmetic on one PE."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 
 from f2wse.backend.allocate.banks import first_word, pacemaker
 from f2wse.backend.allocate.code_size import DSD_OPERATION_BYTES, LOOPS_BYTES, OPERATOR_BYTES
 from f2wse.backend.allocate.layout import BANK_PERIOD
 from f2wse.backend.arithmetic.vectorise import is_routine
-from f2wse.backend.plan import Builtin, Extent, Fold, Kernel, Mapped, Operation, Store, vectors
+from f2wse.backend.plan import Builtin, Colour, Extent, Fold, Kernel, Mapped, Operation, Store, vectors
 from f2wse.backend.write.dsd_code import Dimension, DsdCode, Index, product, variable
 from f2wse.backend.write.listing import Paragraph
 from f2wse.backend.write.scalar_code import (
@@ -21,7 +21,7 @@ from f2wse.backend.write.scalar_code import (
     where,
 )
 from f2wse.backend.write.share_code import ShareCode
-from f2wse.ir.nodes import At, Const, Expr, Near, Op, Read, Source, Type, Var
+from f2wse.ir.nodes import At, Const, Expr, Near, Read, Source, Type, Var
 from f2wse.passes.cells import integer, plus
 
 
@@ -63,15 +63,19 @@ class KernelCode:
         lines = []
         for colour in kernel.colours:
             calls = []
-            for each in colour.parities:
-                parities = dict(zip(colour.axes, each, strict=True))
-                columns = {a: parities.pop(a) for a in colour.axes if self.placement.axes[a].tile == 1}
-                test = " and ".join(self.shares.has_parity(*pair) for pair in columns.items())
+            for test, parities in self.lattices(colour):
                 call = [f"{self.lattice(kernel, parities)}();"]
                 calls += braced(f"if ({test})", call) if test else call
             always = isinstance(colour.condition, Const)
             lines += calls if always else braced(f"if ({bare(self.scalar(colour.condition))})", calls)
         return self.function(f"colour_{kernel.label}", "() void", lines, kernel.source)
+
+    def lattices(self, colour: Colour) -> Iterator[tuple[str, dict[int, int]]]:
+        """For each: the test for the axes along which a PE has one cell, and the parities of the others."""
+        for each in colour.parities:
+            parities = dict(zip(colour.axes, each, strict=True))
+            columns = {a: parities.pop(a) for a in colour.axes if self.placement.axes[a].tile == 1}
+            yield " and ".join(self.shares.has_parity(*pair) for pair in columns.items()), parities
 
     def lattice(self, kernel: Kernel, parities: Mapping[int, int]) -> str:
         """A function for the points whose coordinates have these parities."""
@@ -87,6 +91,7 @@ class KernelBody:
         self.kernel = kernel
         self.setup: list[str] = []
         self.starts: dict[int, Index] = {}  # the current cell of the tile, by axis
+        self.cells: dict[Expr, Index] = {}
         self.scalars: dict[Expr, str] = {}
         self.nests: set[Expr] = set()  # the operands that are of type mem4d_dsd
         self.counts: dict[int, int | str] = {}  # of cells along each axis of the vector, slowest first
@@ -97,6 +102,15 @@ class KernelBody:
         return product(self.counts.values())
 
     def lines(self) -> list[str]:
+        loops = self.walk()
+        body = self.operations()
+        for loop in reversed(loops):
+            body = braced(loop, body)
+        guard = " and ".join(self.guards())
+        return braced(f"if ({guard})", self.setup + body) if guard else self.setup + body
+
+    def walk(self) -> list[str]:
+        """Notes where the vectors start and how long they are, and gives the heads of the loops."""
         loops = []
         for extent in self.kernel.extents:
             role = self.code.placement.axes[extent.axis].role
@@ -108,11 +122,7 @@ class KernelBody:
                 loops.append(f"for (@range(i16, {', '.join(map(str, limits))})) |{role}|")
             else:
                 self.starts[extent.axis] = self.begin(extent)
-        body = self.operations()
-        for loop in reversed(loops):
-            body = braced(loop, body)
-        guard = " and ".join(self.guards())
-        return braced(f"if ({guard})", self.setup + body) if guard else self.setup + body
+        return loops
 
     def guards(self) -> list[str]:
         """The conditions that this PE has a share of the box."""
@@ -171,10 +181,11 @@ class KernelBody:
         cell = plus(position, -self.code.placement.axes[axis].low)
         if isinstance(cell, Const):
             return Index(integer(cell))
-        if cell not in self.scalars:
-            self.scalars[cell] = f"cell_{len(self.scalars)}"
-            self.constant(self.scalars[cell], f"@as(i16, {bare(self.scalar(cell))})")
-        return variable(self.scalars[cell])
+        if cell not in self.cells:
+            self.cells[cell] = self.constant(
+                f"cell_{len(self.cells)}", f"@as(i16, {bare(self.scalar(cell))})"
+            )
+        return self.cells[cell]
 
     def offset(self, read: Read) -> Index:
         array = self.code.arrays[read.field]
@@ -201,18 +212,20 @@ class KernelBody:
         return variable("stagger", is_comptime=True)
 
     def vector(self, read: Read) -> str:
-        array, axes = self.code.arrays[read.field], self.code.placement.axes
-        if array.is_vector:
+        if self.code.arrays[read.field].is_vector:
             return self.code.dsds.vector(
                 read.field, self.offset(read) + self.stagger, [Dimension("i", self.count, 1)]
             )
+        return self.code.dsds.vector(read.field, self.offset(read), self.loops(read))
+
+    def loops(self, read: Read) -> list[Dimension]:
+        array, axes = self.code.arrays[read.field], self.code.placement.axes
         strides = self.code.dsds.strides(read.field)
         moving = {a for a, s in zip(array.axes, read.subscripts, strict=True) if isinstance(s, Near)}
-        loops = [
+        return [
             Dimension(axes[a].role, n, strides[a] * self.step(a) if a in moving else 0)
             for a, n in self.counts.items()
         ]
-        return self.code.dsds.vector(read.field, self.offset(read), loops)
 
     def operations(self) -> list[str]:
         if isinstance(first := self.kernel.operations[0], Store):
@@ -227,22 +240,24 @@ class KernelBody:
         def operand(expr: Expr) -> str:
             return names[expr] if isinstance(expr, Read) else self.scalar_operand(expr)
 
-        if any(map(is_routine, self.kernel.operations)):
-            lines.append(f"{self.scalar.call('vectors', 'resize', [self.count])};")
+        lines += self.preludes(self.kernel.operations, self.count)
         return lines + [self.operation(operation, operand) for operation in self.kernel.operations]
+
+    def preludes(self, operations: Iterable[Operation], count: str) -> list[str]:
+        """What must come before these operations on vectors of `count` elements."""
+        if any(map(is_routine, operations)):
+            return [f"{self.scalar.call('vectors', 'resize', [count])};"]
+        return []
 
     def scalar_operand(self, expr: Expr) -> str:
         if isinstance(expr, Const) or (isinstance(expr, Var) and expr.type is not Type.BOOL):
             return self.scalar.typed(expr)
         if name := self.scalar.coefficient(expr):
             return name
-        key = Op("value", (expr,), expr.type)  # apart from the same expression as a cell
-        if key not in self.scalars:
-            self.scalars[key] = f"value_{len(self.scalars)}"
-            self.setup.append(
-                f"const {self.scalars[key]}: {stored_type(expr.type)} = {self.scalar.typed(expr)};"
-            )
-        return self.scalars[key]
+        if expr not in self.scalars:
+            self.scalars[expr] = name = f"value_{len(self.scalars)}"
+            self.setup.append(f"const {name}: {stored_type(expr.type)} = {self.scalar.typed(expr)};")
+        return self.scalars[expr]
 
     def operation(self, operation: Operation, operand: Callable[[Expr], str]) -> str:
         size = self.code.size
@@ -265,9 +280,10 @@ class KernelBody:
         formula, parts = operation.formula, [part for part, _ in operation.inputs]
         leaves = {part: from_stored(f"a{number}", part.type) for number, part in enumerate(parts)}
         parameters = ", ".join(f"a{number}: {stored_type(part.type)}" for number, part in enumerate(parts))
-        size.keep()  # the kernel so far must not share the fate of the formula, which may exist already
+        own, size.draft = size.draft, 0  # the kernel must not share the fate of the formula, which may exist
         body = [f"return {as_stored(self.scalar(formula, leaves.get), formula.type)};"]
         name = self.code.function("formula", f"({parameters}) {stored_type(formula.type)}", body)
+        size.add(own)
         operands = [operand(source) for _, source in operation.inputs]
         return f"@map({name}, {', '.join(operands)}, {operand(operation.target)});"
 

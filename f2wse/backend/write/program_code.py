@@ -43,6 +43,7 @@ class Written(NamedTuple):
     files: dict[str, str]
     listing: Listing
     code_bytes: int  # the allowance for all but the arrays
+    slot_bytes: int  # of the arrays in which an interpreter gathers operands
 
 
 def program_files(
@@ -53,9 +54,10 @@ def program_files(
     arch: str,
     sizes: Mapping[str, int],
     follows_swaps: bool,
+    has_bytecode: bool,
 ) -> Written:
     """Code that `follows_swaps` is faster and longer. It may raise TooManyArrangements."""
-    program = _Program(region, plan, placement, memory, follows_swaps)
+    program = _Program(region, plan, placement, memory, follows_swaps, has_bytecode)
     pe, origins = program.pe()
     listing = Listing(tuple(piece.task(region) for piece in program.flow.pieces), origins, program.arrays())
     runtime, instances = files("f2wse.runtime"), program.libraries()
@@ -70,7 +72,8 @@ def program_files(
         "region.json": json.dumps(program.interface.manifest(arch, sizes, program.flow.stops), indent=1)
         + "\n",
     }
-    return Written(texts, listing, tally.plus(program.size.tally).allowance)
+    slot_bytes = WORD * program.bytecode.slots_words if program.bytecode else 0
+    return Written(texts, listing, tally.plus(program.size.tally).allowance, slot_bytes)
 
 
 def _library_of(module: str) -> str:
@@ -84,7 +87,13 @@ def _text(*paragraphs: Lines) -> str:
 
 class _Program:
     def __init__(
-        self, region: Region, plan: Plan, placement: Placement, memory: Memory, follows_swaps: bool
+        self,
+        region: Region,
+        plan: Plan,
+        placement: Placement,
+        memory: Memory,
+        follows_swaps: bool,
+        has_bytecode: bool,
     ) -> None:
         self.region = region
         self.plan = plan
@@ -93,7 +102,8 @@ class _Program:
         self.scalar = ScalarCode(region, memory.table_shapes)
         self.size = self.scalar.size
         self.kernels = KernelCode(DsdCode(plan, placement, memory, follows_swaps, self.size), self.scalar)
-        self.flow = FlowCode(self.kernels, plan.steps)
+        self.flow = FlowCode(self.kernels, plan.steps, has_bytecode)
+        self.bytecode = self.flow.bytecode if self.flow.bytecode and self.flow.bytecode.words else None
         self.dsds = DsdCode(
             plan, placement, memory, follows_swaps, self.size
         )  # with the buffers as they start
@@ -156,10 +166,11 @@ class _Program:
             Paragraph([f"// Runs at: {p.starts()}.", *braced(f"fn {p.name}() void", p.lines)], p.source)
             for p in self.flow.pieces
         ]
+        bytecode = self.bytecode.paragraphs() if self.bytecode else []
         control, data = self.control(), self.data()
         for lines in (*(piece.lines for piece in pieces), *control, *data):
             self.size.keep(line for line in lines if not line.startswith("//"))
-        code = [*self.kernels.functions, *pieces, *map(Paragraph, control)]
+        code = [*self.kernels.functions, *bytecode, *pieces, *map(Paragraph, control)]
         parameters = ["param memcpy_params;", *(f"param {flag}: bool;" for flag in self.flags)]
         parameters += [f"param {role}_known: i16;" for role in self.known()]
         declarations = map(Paragraph, [parameters, self.imports(), *data])
@@ -184,6 +195,7 @@ class _Program:
         counts |= {"axis": len(self.spread), "spread": self.has_multicast, "vectors": has_vectors}
         counts["arithmetic"] = self.size.uses("arithmetic") + has_vectors
         counts |= {"clock": self.has_clock, "probe": self.size.uses("probe")}
+        counts["interpreter"] = bool(self.bytecode)
         return +Counter(counts)
 
     def imports(self) -> Lines:
@@ -293,7 +305,8 @@ class _Program:
         source = self.region.source
         reason = f"{source.file}:{source.line}: this device does not compute as probe.csl expects"
         passed = " and ".join(f"probe.{name}()" for name in names)
-        return braced(f"if (!({passed}))", [self.flow.pause(kind="fault", reason=reason), "return;"])
+        status = self.flow.status(kind="fault", reason=reason)
+        return braced(f"if (!({passed}))", [f"pause({status});", "return;"])
 
     def swaps(self) -> list[Lines]:
         body = ["const buffer = a.*;", "a.* = b.*;", "b.* = buffer;"]

@@ -1,0 +1,411 @@
+"""Writes kernels, copies and rounds as bytecode, for a step whose straight code would not fit a PE.
+
+Straight code has a DSD operation for each operation of the source, at about 60 bytes with its descriptors.
+Here each kind of operation is written once, as a routine, and an instruction names it and its operands.
+runtime/csl/interpreter.csl describes the format.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+from f2wse.backend.allocate.code_size import DSD_OPERATION_BYTES, OPERATOR_BYTES
+from f2wse.backend.plan import (
+    Builtin,
+    Copy,
+    Declare,
+    Exchange,
+    Fold,
+    Kernel,
+    Mapped,
+    Message,
+    Operation,
+    Step,
+    Window,
+)
+from f2wse.backend.write.bytecode_tables import Arms, Name, Rows, constant_array, encoded
+from f2wse.backend.write.dsd_code import LARGEST_STRIDE, NO_SHIFT, Dimension, Index, flattened
+from f2wse.backend.write.exchange_code import WAYS, ExchangeCode
+from f2wse.backend.write.kernel_code import KernelBody
+from f2wse.backend.write.listing import Paragraph
+from f2wse.backend.write.scalar_code import bare, braced, indented, module, stored_type, where
+from f2wse.ir.nodes import Const, Expr, Read, Type, Var
+from f2wse.passes.cells import Span
+
+MOST_AXES = 3
+PACKED = "-1"  # in place of the strides of a vector without gaps
+RETURN, WAIT, GO_ON = Name("RETURN", 0), Name("WAIT", 1), Name("GO_ON", 2)  # why the interpreter stops
+
+
+@dataclass(frozen=True, slots=True)
+class _Side:
+    """A box along one axis. Its values are known at compile time, but may differ among the PEs."""
+
+    axis: int | None = None  # none for a side of one cell that only fills the place
+    first: Index = NO_SHIFT
+    count: int | str = 1
+    most: int = 1
+
+
+class _Operand(NamedTuple):
+    array: str
+    start: Index
+    strides: Mapping[int, int] | None  # by axis; none if the cells follow each other without gaps
+
+
+class _Instruction(NamedTuple):
+    routine: Name
+    vectors: Sequence[_Operand]
+    scalars: Sequence[Name] = ()
+    first_slot: int = 0
+
+
+class _Body(KernelBody):
+    """Has no function to keep values in, so it writes them out where they are used."""
+
+    def constant(self, name: str, value: str) -> Index:
+        return Index(0, ((value, 1),), is_comptime=False)
+
+    def operand(self, read: Read) -> _Operand:
+        if self.code.arrays[read.field].is_vector:
+            return _Operand(read.field, self.offset(read), None)
+        steps = {axis: loop.stride for axis, loop in zip(self.counts, self.loops(read), strict=True)}
+        return _Operand(read.field, self.offset(read), {**self.code.dsds.strides(read.field), **steps})
+
+
+def may_lie_in_bytecode(step: Step) -> bool:
+    """If only as a call of its straight code."""
+    return isinstance(step, Kernel | Copy | Exchange | Declare)
+
+
+def in_bytecode(step: Step) -> bool:
+    """Whether the step needs no straight code. Scalar code, loops, relays and travelling sums do."""
+    match step:
+        case Kernel():
+            has_loops = any(extent.most > 1 and extent.axis not in step.run for extent in step.extents)
+            return not has_loops and all(
+                isinstance(each, Builtin | Mapped | Fold) for each in step.operations
+            )
+        case Copy():
+            return _counts(step.source) == _counts(step.target)
+        case Exchange():
+            return not step.is_relayed and not any(each.combine or each.weights for each in step.messages)
+    return False
+
+
+def _counts(window: Window) -> dict[int, int]:
+    return {axis: last - first + 1 for axis, (first, last) in window.cells.items()}
+
+
+class Bytecode:
+    def __init__(self, exchanges: ExchangeCode) -> None:
+        self.exchanges = exchanges
+        self.kernels, self.dsds, self.size = exchanges.kernels, exchanges.dsds, exchanges.size
+        self.scalar = self.kernels.scalar
+        self.lines: list[Paragraph] = []
+        self.words = 0
+        self.box: Name | None = None  # the one that holds at the end of the bytecode so far
+        self.rank = 1
+        self.slot_words = self.slot_count = 1
+        self.waits = False
+        self.boxes, self.vectors, self.strides = Rows(), Rows(), Rows()
+        self.routines, self.conditions, self.buffers = Arms(self.size), Arms(self.size), Arms(self.size)
+        self.scalars = {"f32": Arms(self.size), "i32": Arms(self.size)}
+        self.arities: dict[Name, tuple[int, int, int]] = {}
+        why = self.scalar.call("interpreter", "operand", ["0"])
+        self.stop = self.routine("stop", [f"stop({why});", "return;"], 0, 0, 1)
+        self.enter = self.routine("box", [], 0, 0, 1)
+
+    @property
+    def slots_words(self) -> int:
+        return self.slot_words * self.slot_count
+
+    def stretch(self, steps: Sequence[Step], waits: bool) -> int:
+        """Where its bytecode starts. One that `waits` ends by going to a piece, and any other returns."""
+        start, self.box = self.words, None
+        self.size.keep()
+        self.lines.append(Paragraph([f"// From word {start}"]))
+        for step in steps:
+            match step:
+                case Kernel():
+                    self.lines.append(
+                        Paragraph([f"// {where(step.source)}", *self.kernel(step)], step.source)
+                    )
+                case Copy():
+                    self.lines.append(Paragraph(self.copy(step)))
+                case Exchange():
+                    self.lines.append(Paragraph([f"// {', '.join(step.labels)}", *self.exchange(step)]))
+        self.lines.append(Paragraph([self.line(self.stop, GO_ON if waits else RETURN)]))
+        self.waits |= waits
+        return start
+
+    # Instructions
+
+    def line(self, *fields: Name) -> str:
+        words = encoded(fields)
+        self.words += len(words)
+        return f"{', '.join(words)},"
+
+    def routine(self, stem: str, statements: Sequence[str], results: int, vectors: int, words: int) -> Name:
+        name = self.routines.name(stem.upper().replace(".", "_"), *statements)
+        self.arities[name] = results, vectors, words
+        return name
+
+    def call(self, function: str) -> list[str]:
+        """Of straight code, which knows by itself on which PEs it has work."""
+        routine = self.routine("call", [f"{function}();"], 0, 0, 0)
+        return self.in_box(self.condition(None), [], [_Instruction(routine, [])])
+
+    def condition(self, text: str | None) -> Name:
+        return self.conditions.name("when", f"return {text or 'true'};")
+
+    def in_box(
+        self, condition: Name, sides: Sequence[_Side], instructions: Sequence[_Instruction]
+    ) -> list[str]:
+        """`sides` has the slowest first."""
+        operands = [operand for each in instructions for operand in each.vectors]
+        order = _fastest_first(sides, operands)
+        self.rank = max(self.rank, len(order))
+        order += [_Side()] * (MOST_AXES - len(order))
+        box = self.boxes.name("box", condition, *(word for s in order for word in (s.first, s.count)))
+        lines, self.box = [self.line(self.enter, box)] if box != self.box else [], box
+        for each in instructions:
+            for slot, operand in enumerate(each.vectors, each.first_slot):
+                if not _is_one_run(operand, order):
+                    self.slot_words = max(self.slot_words, math.prod(side.most for side in order))
+                    self.slot_count = max(self.slot_count, slot + 1)
+            names = [self.vector(operand, order) for operand in each.vectors]
+            lines.append(self.line(each.routine, *names, *each.scalars))
+        return lines
+
+    def vector(self, operand: _Operand, sides: Sequence[_Side]) -> Name:
+        """Its entry leaves out where the box starts, so that it serves other boxes too."""
+        start, strides = operand.start, PACKED
+        if operand.strides is not None:
+            steps = [_stride(operand, side) for side in sides]
+            strides = str(self.strides.name("strides", *steps))
+            for side, step in zip(sides, steps, strict=True):
+                start += side.first * -step
+        start, index = start.collected(), "index"
+        if not start.is_comptime:
+            self.size.add(4 * OPERATOR_BYTES * len(start.variables))
+            start, index = Index(start.constant), f"index + {replace(start, constant=0)}"
+        storage = self.dsds.storage(operand.array)
+        element = f"&{storage}[{index}]"
+        if self.dsds.arrays[operand.array].type is not Type.REAL:
+            element = f"@ptrcast(*f32, {element})"
+        self.size.add(OPERATOR_BYTES)
+        buffer = self.buffers.name(f"in_{storage}", f"return {element};")
+        return self.vectors.name(f"on_{storage}", buffer, start, strides)
+
+    # Kernels
+
+    def kernel(self, kernel: Kernel) -> list[str]:
+        if not in_bytecode(kernel):
+            return self.call(self.kernels.kernel(kernel))
+        return [line for case in self.cases(kernel) for line in self.lattice(kernel, *case)]
+
+    def cases(self, kernel: Kernel) -> Iterator[tuple[list[str], dict[int, int]]]:
+        """The tests and the parities of each lattice of points that the kernel visits."""
+        if not kernel.colours:
+            yield [], {}
+        for colour in kernel.colours:
+            for test, parities in self.kernels.lattices(colour):
+                tests = [] if isinstance(colour.condition, Const) else [self.scalar(colour.condition)]
+                yield tests + [test] * bool(test), parities
+
+    def lattice(self, kernel: Kernel, tests: list[str], parities: Mapping[int, int]) -> list[str]:
+        body, sides = _Body(self.kernels, kernel, parities), []
+        body.walk()
+        for extent in kernel.extents:
+            start = body.starts[extent.axis]
+            first = start if start.is_comptime and extent.axis not in parities else Index()
+            sides.append(_Side(extent.axis, first, body.counts.get(extent.axis, 1), extent.most))
+        condition = self.condition(" and ".join(tests + body.guards()))
+        return self.in_box(condition, sides, [self.instruction(body, each) for each in kernel.operations])
+
+    def instruction(self, body: _Body, operation: Operation) -> _Instruction:
+        """The routine is the operation's straight code, with whatever operands an instruction names."""
+        reads: list[Read] = []
+        values: list[Expr] = []
+
+        def stand_in(operand: Expr) -> Expr:
+            if isinstance(operand, Read):
+                reads.append(operand)
+                return Read(f"operand_{len(reads) - 1}", (), operand.type)
+            if isinstance(operand, Const) and operand.type is Type.BOOL and _is_call(operation):
+                return operand
+            values.append(operand)
+            return Var(str(len(values) - 1), operand.type)
+
+        def text(operand: Expr) -> str:
+            if isinstance(operand, Read):
+                return operand.field
+            assert isinstance(operand, Var)
+            word = self.scalar.call("interpreter", "operand", [str(len(reads) + int(operand.name))])
+            self.size.add(2 * OPERATOR_BYTES)
+            return f"scalar_{stored_type(operand.type)}({word})"
+
+        general = with_operands(operation, stand_in)
+        statements = body.preludes([general], f"{self.size.use('interpreter', 'length')}()")
+        statements.append(body.operation(general, text))
+        stem = operation.name if isinstance(operation, Builtin) else type(operation).__name__
+        results = int(not isinstance(operation, Fold))
+        routine = self.routine(stem, statements, results, len(reads), len(reads) + len(values))
+        scalars = [self.value(value) for value in values]
+        return _Instruction(routine, [body.operand(read) for read in reads], scalars)
+
+    def value(self, expr: Expr) -> Name:
+        text = self.scalar.coefficient(expr) or self.scalar.typed(expr)
+        kind = stored_type(expr.type)
+        return self.scalars[kind].name(f"the_{kind}", f"return {bare(text)};")
+
+    # Copies and messages
+
+    def window(self, window: Window) -> _Operand:
+        strides, start = self.dsds.strides(window.array), self.dsds.origin(window.array)
+        cells = sum(first * strides[axis] for axis, (first, _) in window.cells.items())
+        return _Operand(window.array, start + Index(cells), strides)
+
+    def sides(self, window: Window) -> list[_Side]:
+        counts = _counts(window)
+        order = self.dsds.placement.ordered(tuple(counts))
+        return [_Side(axis, Index(window.cells[axis][0]), counts[axis], counts[axis]) for axis in order]
+
+    def on_pes(self, pes: Mapping[int, Span], window: Window, instruction: _Instruction) -> list[str]:
+        return self.in_box(
+            self.condition(self.exchanges.shares.among(pes)), self.sides(window), [instruction]
+        )
+
+    def copy(self, copy: Copy) -> list[str]:
+        if not in_bytecode(copy):
+            return self.call(self.exchanges.copy(copy))
+        self.size.add(DSD_OPERATION_BYTES)
+        routine = self.routine("mov32", ["@mov32(operand_0, operand_1);"], 1, 2, 2)
+        windows = [self.window(copy.target), self.window(copy.source)]
+        return self.on_pes(copy.destinations, copy.target, _Instruction(routine, windows))
+
+    def exchange(self, exchange: Exchange) -> list[str]:
+        if exchange.is_relayed:
+            return self.call(self.exchanges.relay(exchange))
+        if in_bytecode(exchange):
+            parts = list(self.exchanges.parts(exchange))
+            lines = [line for m, pes, _ in parts for line in self.on_pes(pes, m.source, self.send(m))]
+            lines += [line for m, _, pes in parts for line in self.on_pes(pes, m.target, self.receive(m))]
+        else:
+            lines = self.call(self.exchanges.round(exchange))
+        return [*lines, self.line(self.stop, WAIT)]
+
+    def send(self, message: Message) -> _Instruction:
+        """Each direction has a slot of its own, since the words are on their way until the round ends."""
+        way = self.exchanges.way(message)
+        slot = 1 + list(WAYS.values()).index(way)
+        source = self.scalar.call("interpreter", "vector", ["0", str(slot)])
+        routine = self.routine(f"send_{way}", [self.transfer("send_any", way, source)], 0, 0, 1)
+        return _Instruction(routine, [self.window(message.source)], first_slot=slot)
+
+    def receive(self, message: Message) -> _Instruction:
+        way = self.exchanges.way(message)
+        routine = self.routine(f"receive_{way}", [self.transfer("receive_any", way, "operand_0")], 1, 1, 1)
+        return _Instruction(routine, [self.window(message.target)])
+
+    def transfer(self, function: str, way: str, dsd: str) -> str:
+        self.size.add(3 * OPERATOR_BYTES)
+        words = f"{self.size.use('interpreter', 'length')}()"
+        return f"{self.size.use('halo', function, way)}(halo.{way.upper()}, {words}, {dsd});"
+
+    # The text
+
+    def paragraphs(self) -> list[Paragraph]:
+        """Each constant stands before its uses."""
+        self.size.keep()
+        size = self.size
+        reasons = [f"const {name} = {name.number};" for name in (RETURN, WAIT, GO_ON)]
+        arities = [f"{', '.join(map(str, arity))}, // {name}" for name, arity in self.arities.items()]
+        functions = {
+            "fn holds(number: i16) bool": self.conditions,
+            "fn address(number: i16, index: i16) *f32": self.buffers,
+            **{f"fn scalar_{kind}(number: i16) {kind}": arms for kind, arms in self.scalars.items()},
+        }
+        head, end = constant_array("bytecode", "u16", self.words, [], size)
+        arguments: dict[str, object] = {"rank": self.rank, "holds": "holds", "address": "address"}
+        arguments |= {name: f"&{name}" for name in ("bytecode", "arities", "boxes", "strides")}
+        arguments |= {"vectors": "&operands", "slot_words": self.slot_words, "slot_count": self.slot_count}
+        return [
+            Paragraph(["// Bytecode, as interpreter.csl describes it.", *self.routines.numbers(), *reasons]),
+            Paragraph(constant_array("arities", "i16", 3 * len(arities), arities, size)),
+            *(Paragraph(arms.function(signature)) for signature, arms in functions.items() if arms.entries),
+            Paragraph(self.strides.lines("strides", self.rank, size)),
+            Paragraph(self.vectors.lines("operands", 3, size)),
+            Paragraph(self.boxes.lines("boxes", 1 + 2 * self.rank, size)),
+            Paragraph(["const WIDE = 0xffff;", head]),
+            *(Paragraph(indented(each.lines), each.origin) for each in self.lines),
+            Paragraph([end]),
+            Paragraph(module("interpreter", "interpreter", **arguments)),
+            *map(Paragraph, self.interpreter()),
+        ]
+
+    def interpreter(self) -> list[list[str]]:
+        call = partial(self.scalar.call, "interpreter")
+        most = max(vectors for _, vectors, _ in self.arities.values())
+        variables = [f"var operand_{n}: mem1d_dsd = interpreter.NO_VECTOR;" for n in range(most)]
+        fetches: list[str] = []
+        for n in reversed(range(most)):
+            fetches = braced(
+                f"if (count > {n})", [f"operand_{n} = {call('vector', [str(n)] * 2)};", *fetches]
+            )
+        head = [
+            f"const routine = {call('next', [])};",
+            f"const count = {call('vector_operands', [])};",
+            *fetches,
+        ]
+        reasons = []
+        if self.waits:
+            reasons += braced(f"if (why == {WAIT})", [f"{self.scalar.call('halo', 'wait', ['&interpret'])};"])
+            reasons += braced(f"if (why == {GO_ON})", ["go_to(next_piece);"])
+        run = braced("fn run(at: i16) void", [f"{call('start', ['at'])};", "interpret();"])
+        stop = braced("fn stop(why: i16) void", reasons)
+
+        def interpret(arms: list[str]) -> list[str]:
+            loop = braced("while (true)", [*head, *braced("switch (routine)", [*arms, "else => {},"])])
+            return braced("fn interpret() void", loop)
+
+        self.size.keep([*variables, *run, *stop, *interpret([])])  # the arms are counted already
+        return [variables, run, interpret(self.routines.lines()), stop]
+
+
+def with_operands(operation: Operation, change: Callable[[Any], Any]) -> Operation:
+    """The result is changed first."""
+    match operation:
+        case Builtin(name, target, sources):
+            return Builtin(name, change(target), tuple(map(change, sources)))
+        case Mapped(target, formula, inputs):
+            return Mapped(change(target), formula, tuple((part, change(each)) for part, each in inputs))
+    assert isinstance(operation, Fold)
+    return replace(operation, source=change(operation.source))
+
+
+def _is_call(operation: Operation) -> bool:
+    return isinstance(operation, Builtin) and "." in operation.name
+
+
+def _fastest_first(sides: Sequence[_Side], operands: Sequence[_Operand]) -> list[_Side]:
+    """Sides of one cell come last. Rows have a single cell where a mem1d_dsd cannot take the stride."""
+    order = sorted(sides, key=lambda side: side.most > 1)[::-1]
+    if order and all(_stride(each, order[0]) <= LARGEST_STRIDE for each in operands):
+        return order
+    return [_Side(), *order][:MOST_AXES]  # the axis along which arrays are stored is among the thin ones
+
+
+def _stride(operand: _Operand, side: _Side) -> int:
+    return 0 if side.axis is None else (operand.strides or {}).get(side.axis, 0)
+
+
+def _is_one_run(operand: _Operand, sides: Sequence[_Side]) -> bool:
+    """On every PE."""
+    if operand.strides is None:
+        return True
+    loops = [Dimension("", s.count, _stride(operand, s)) for n, s in enumerate(sides) if s.most > 1 or not n]
+    return flattened(loops[::-1]) is not None

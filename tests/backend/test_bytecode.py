@@ -1,0 +1,64 @@
+"""A step whose straight code is too long for a PE runs as bytecode, with the same results."""
+
+import pytest
+from backend.harness import as_bytecode, compare, region_of
+from backend.random_regions import random_case
+from backend.test_colours import SWEEPS, sweep
+
+from f2wse.backend import compile_region
+from f2wse.backend.target import Target
+
+
+def long_step(statements, fields=5):
+    """Its boxes, offsets and constants vary, so that some numbers are too large for half a word."""
+    lines = [f"field inout u{n}: f32[1:13, 1:11]" for n in range(fields)]
+    for n in range(statements):
+        a, b, c = (f"u{(n + k) % fields}" for k in range(3))
+        far = f"{b}[$0{n % 3 - 1:+}, $1{n // 3 % 3 - 1:+}]"
+        value = f"0.5 * {a}[$0, $1] + {(n % 290 + 1) / 1024} * max({far}, {c}[$0, $1]) + 0.125"
+        lines.append(f"apply {a} over [2:{12 - n % 2}, {2 + n // 2 % 2}:10] = {value}")
+    return region_of(2, "\n".join(lines))
+
+
+def test_a_long_step_runs_as_bytecode(tmp_path):
+    compare(long_step(400), tmp_path, Target(fabric=(2, 1)))
+    assert "\n  WIDE, " in (tmp_path / "pe.csl").read_text()
+
+
+def test_code_grows_by_a_few_bytes_for_each_operation(monkeypatch):
+    """Here a statement has five operations, and most have a round of messages too."""
+    as_bytecode(monkeypatch)
+    target = Target(fabric=(2, 2), preferred=(2, 2))
+    short, long = (compile_region(long_step(n), {}, target) for n in (100, 200))
+    assert long.notes[-1].endswith("bytecode")
+    assert (long.code_bytes - short.code_bytes) / (100 * 5) < 12
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_random_regions(seed, monkeypatch, tmp_path):
+    as_bytecode(monkeypatch)
+    region, target = random_case(seed)
+    compare(region, tmp_path, target, seed=seed)
+    assert (tmp_path / "interpreter.csl").exists()
+
+
+WIDE_STRIDES = """
+field inout u: f32[1:6, 1:4, 1:140]
+field inout v: f32[1:6, 1:4, 1:140]
+scalar local k: i32
+apply v over [1:5, 2:4, 7] = u[$0+1, $1, $2] * u[$0, $1-1, $2+1]
+apply u over [2:6, 1:3, 2:139] = v[$0-1, $1+1, $2-1] / (2.0 + u[$0, $1, $2])
+loop levels: k = 2, 4 {
+  apply v over [1:6, 1:4, k] = v[$0, $1, $2-1] / (3.0 + u[$0, $1, $2])
+}
+"""
+
+
+def test_planes_and_strides_that_a_mem1d_dsd_cannot_take(monkeypatch, tmp_path):
+    as_bytecode(monkeypatch)
+    compare(region_of(3, WIDE_STRIDES), tmp_path, Target("wse2", (2, 2)))
+
+
+def test_red_and_black(monkeypatch, tmp_path):
+    as_bytecode(monkeypatch)
+    compare(sweep(SWEEPS["wet"][1]), tmp_path, Target(fabric=(2, 2)))
