@@ -9,6 +9,7 @@ from f2wse.passes.arms import join_arms
 from f2wse.passes.bounds import guard_bounds
 from f2wse.passes.buffer_rotation import rotate_copies
 from f2wse.passes.code_motion import hoist_invariants
+from f2wse.passes.dead_code import drop_dead_code
 from f2wse.passes.forward_substitution import substitute_temporaries
 from f2wse.passes.partial_evaluation import fix_sizes
 
@@ -30,7 +31,7 @@ def run_passes(region: Region, sizes: Mapping[str, int], optimise: bool) -> dict
     # Every later pass compares boxes and bounds, which must be numbers by then.
     after[Pass.SIZES] = region = fix_sizes(region, sizes)
     # This brings a guarded read and its condition together, which the bounds checks need.
-    after[Pass.INLINE] = region = substitute_temporaries(region)
+    after[Pass.INLINE] = region = substitute_temporaries(drop_dead_code(region))
     # The optimisations move statements, and may do so only once the checks stand before them.
     after[Pass.BOUNDS] = region = guard_bounds(region)
     if optimise:
