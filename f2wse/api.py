@@ -26,7 +26,7 @@ def translate(
     fflags: Iterable[str] | None = None,
     arch: Literal["wse3", "wse2"] = "wse3",
     fabric: tuple[int, int] | None = None,
-    precision: Literal["single"] | None = None,
+    precision: Literal["double", "single", "host"] | None = None,
     optimise: bool = True,
     sizes: Mapping[str, int] | None = None,
     device: Literal["emulator", "numpy", "sdk"] = "emulator",
@@ -47,8 +47,6 @@ def translate(
     if any(isinstance(words, str) for words in (defines, include_dirs, fflags)):
         raise ValueError("defines, include_dirs and fflags take a list, not one string")
     flags = command_in(os.environ).flags if fflags is None else plain_flags(list(fflags))
-    if precision not in (None, "single"):
-        raise ValueError(f"the precision is 'single' or None, not {precision!r}")
     paths = [Path(files)] if isinstance(files, str | os.PathLike) else [Path(file) for file in files]
     if not paths:
         raise ValueError("there is no file to translate")
@@ -61,7 +59,7 @@ def translate(
             device,
             cmaddr,
             appliance,
-            precision == "single",
+            precision or Settings().precision,
             bool(optimise),
             mgmt_namespace,
             bool(disable_version_check),

@@ -13,8 +13,8 @@ from collections.abc import Iterator
 from typing import Any
 
 # The names that the log adds to a region.
-WORDS = {"i32": "f2wse_log_integers", "f32": "f2wse_log_reals"}
-USED = {"i32": "f2wse_integers_used", "f32": "f2wse_reals_used"}
+WORDS = {"i32": "f2wse_log_integers", "f32": "f2wse_log_reals", "f64": "f2wse_log_doubles"}
+USED = {"i32": "f2wse_integers_used", "f32": "f2wse_reals_used", "f64": "f2wse_doubles_used"}
 AGE, PATIENCE = "f2wse_log_age", "f2wse_log_patience"
 NOW, START = ("f2wse_clock_low", "f2wse_clock_high"), ("f2wse_start_low", "f2wse_start_high")
 
@@ -26,7 +26,7 @@ STEP_AGE = 128  # what a step adds to the age. An iteration of an inner loop add
 LEAST_PATIENCE, OLDEST = 16 * STEP_AGE, 2**30
 SECONDS = 1.0  # that output should wait at most, unless the least patience takes longer
 
-VALUES = {"f32": "float32", "i32": "int32", "bool": "bool"}
+VALUES = {"f32": "float32", "f64": "float64", "i32": "int32", "bool": "bool"}
 
 Stop = Any  # a call-out's number or 0, and the values that the log holds for it
 
@@ -87,7 +87,7 @@ class Log:
             if number in self.layout["timed"]:
                 values[CYCLES] = self._count(next(words["i32"]), high)
             for name, kind, shape in self.layout["entries"][str(number)]:
-                own = words["f32" if kind == "f32" else "i32"]
+                own = words["i32" if kind == "bool" else kind]
                 items = [next(own) for _ in range(int(np.prod(shape)))]
                 values[name] = np.array(items, VALUES[kind]).reshape(shape)[()]
             yield number, values

@@ -29,7 +29,9 @@ class DeviceName(StrEnum):
 
 
 class PrecisionName(StrEnum):
+    double = "double"
     single = "single"
+    host = "host"
 
 
 class ApplianceName(StrEnum):
@@ -54,7 +56,7 @@ LineLength = Annotated[
 Arch = Annotated[ArchName, typer.Option("--arch", help="The chip.")]
 Fabric = Annotated[str | None, typer.Option("--fabric", metavar="WxH", help="The most PEs to use.")]
 Precision = Annotated[
-    PrecisionName | None, typer.Option("--precision", help="Let real(8) loops be computed in 32 bits.")
+    PrecisionName, typer.Option("--precision", help="For real(8): 14 digits, 7 digits, or no offloading.")
 ]
 Level = Annotated[
     int, typer.Option("-O", metavar="0|1", help="-O0 keeps the source's arithmetic and its order.")
@@ -89,7 +91,7 @@ def gather(
     defines: Defines = None,
     arch: Arch = ArchName.wse3,
     fabric: Fabric = None,
-    precision: Precision = None,
+    precision: Precision = PrecisionName.host,
     sizes: Sizes = None,
     device: Device = None,
     cmaddr: Cmaddr = None,
@@ -114,7 +116,7 @@ def gather(
             (device or DeviceName.emulator).value,
             cmaddr,
             appliance and appliance.value,
-            single_precision=precision is not None,
+            precision=precision.value,
             optimise=level > 0,
             mgmt_namespace=mgmt_namespace,
             disable_version_check=disable_version_check,

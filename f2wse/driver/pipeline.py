@@ -21,6 +21,7 @@ from f2wse.ir.refusal import Refusal
 from f2wse.ir.spelling import nominal_settings
 from f2wse.ir.verify import verify
 from f2wse.passes.nominal import Constraints
+from f2wse.precision.narrowing import narrowed
 from f2wse.recursion import deep_recursion
 
 _BY_SIZE = (Code.OUT_OF_BOUNDS, Code.DOES_NOT_FIT, Code.FAILED_CHECK, Code.DIFFERENT_BOUNDS, Code.BAD_SIZE)
@@ -67,6 +68,8 @@ class _Compiler:
 
     def __init__(self, settings: Settings) -> None:
         self.target = target_for(settings)
+        self.is_numpy = settings.device == "numpy"
+        self.precision = settings.precision
         self.done: list[tuple[Region, Compiled]] = []
 
     def vet(self, region: Region) -> None:
@@ -84,7 +87,9 @@ class _Compiler:
             if known is region or known == region:
                 return compiled
         verify(region)
-        self.done.append((region, self._first_that_compiles(region)))
+        self.done.append(
+            (region, self._first_that_compiles(narrowed(region) if self.precision == "single" else region))
+        )
         return self.done[-1][1]
 
     def _first_that_compiles(self, region: Region) -> Compiled:
@@ -115,6 +120,8 @@ class _Compiler:
 
     def _compile(self, region: Region) -> Compiled:
         sizes = sizes_of(region)
+        if self.is_numpy and ": f64" in format_region(region):
+            return Compiled(region, (), _NO_PROGRAM, {"region.sir": format_region(region).encode()})
         program = compile_region(region, sizes, self.target)
         return Compiled(region, (), program, region_files(region, sizes, self.target.arch, program))
 

@@ -30,6 +30,10 @@ def read_manifest(folder: Path) -> Manifest:
         stored = json.loads(path.read_bytes())
         if stored["format"] != FORMAT:
             raise ValueError("another version of f2wse wrote it")
+        if "single_precision" in stored["settings"]:  # as it was before there were three precisions
+            stored["settings"]["precision"] = (
+                "single" if stored["settings"].pop("single_precision") else "host"
+            )
         fabric = stored["settings"]["fabric"]
         settings = Settings(**{**stored["settings"], "fabric": fabric and tuple(fabric)})
         return Manifest(stored["stamp"], settings, stored["regions"])

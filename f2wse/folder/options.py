@@ -12,6 +12,9 @@ from f2wse.fortran.dialect import BY_SUFFIX, Dialect
 DEVICES = ("emulator", "numpy", "sdk")
 ARCHES = ("wse3", "wse2")
 APPLIANCES = ("hardware", "simulator")
+PRECISIONS = ("double", "single", "host")
+
+Precision = Literal["double", "single", "host"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +26,7 @@ class Settings:
     device: str = "emulator"
     cmaddr: str | None = None
     appliance: str | None = None
-    single_precision: bool = False
+    precision: Precision = "host"  # for real(8)
     optimise: bool = True
     mgmt_namespace: str | None = None  # these two go to the appliance's client under the same names
     disable_version_check: bool = False
@@ -31,6 +34,7 @@ class Settings:
     def __post_init__(self) -> None:
         _one_of("architecture", self.arch, ARCHES)
         _one_of("device", self.device, (*DEVICES, "host"))
+        _one_of("precision", self.precision, PRECISIONS)
         if self.appliance is not None:
             _one_of("appliance", self.appliance, APPLIANCES)
         fabric = self.fabric
@@ -59,6 +63,10 @@ class Settings:
             )
         except ValueError as error:
             raise ValueError(f"check the F2WSE_ variables: {error}") from None
+
+    @property
+    def single_precision(self) -> bool:
+        return self.precision != "host"
 
     @property
     def on_hardware(self) -> bool:

@@ -24,12 +24,12 @@ class Context:
     def __init__(
         self,
         program: Program,
-        single_precision: bool,
+        takes_doubles: bool,
         sizes: Mapping[str, int],
         nominal: Mapping[str, int] | None = None,
     ) -> None:
         self.program = program
-        self.single_precision = single_precision
+        self.takes_doubles = takes_doubles
         self.effects = EffectTable(program)
         seal(self.effects)
         self.graph = CallGraph(program, self.effects)

@@ -123,8 +123,8 @@ def dead_stores(draft: Draft) -> Draft:
 def pointers(draft: Draft) -> Draft | Stop:
     """All that is left afterwards is needed, so an operation that the device lacks is now an obstacle."""
     found = group_pointers(draft.unpruned, draft.block, draft.assumptions, draft.expander.origin)
-    block, single = _pruned(found.block, draft.live_out), draft.expander.context.single_precision
-    problems = [problem for s in loopir.walk(block) for problem in operators.obstacles(s, single)]
+    block, doubles = _pruned(found.block, draft.live_out), draft.expander.context.takes_doubles
+    problems = [problem for s in loopir.walk(block) for problem in operators.obstacles(s, doubles)]
     return _stop_for(problems, draft, draft.decisions) or replace(draft, block=block, pointers=found)
 
 

@@ -69,7 +69,7 @@ class Guards:
 
     def check_layout(self, name: str, layout: Layout) -> None:
         item, spelled = self.declared.get(name), self.region.spelled(name)
-        if item is None or _type(item) is not layout.type:
+        if item is None or layout.type is not (Type.REAL if _type(item).is_real else _type(item)):
             raise self.refusal(Code.INTERNAL_ERROR, f"the region has no {layout.type} named {name}")
         shape = tuple(max(high - low + 1, 0) for low, high in self.bounds(name))
         if layout.shape != shape:
@@ -100,8 +100,9 @@ class Guards:
 
     def narrow(self, name: str, layout: Layout, value: Array, at_start: bool) -> Array:
         """The value in the device's type."""
-        narrow, spelled = narrowed(value, layout.type), self.region.spelled(name)
-        if layout.item_bytes < 8 or layout.type is Type.BOOL:
+        kind = _type(self.declared[name])
+        narrow, spelled = narrowed(value, kind), self.region.spelled(name)
+        if layout.item_bytes < 8 or kind in (Type.BOOL, Type.DOUBLE):
             return narrow
         large, small = overflowing(value, narrow), underflowing(value, narrow)
         if layout.type is Type.INT and not value.ndim and name in self.written:
@@ -143,7 +144,7 @@ class Guards:
         inputs = self.having(Intent.IN, Intent.INOUT)
         for name, value in fetched.items():
             spelled = self.region.spelled(name)
-            if value.dtype.kind == "f" and has_doubles:
+            if value.dtype == np.float32 and has_doubles:
                 lost = np.isinf(value)  # what the device has not set yet may be NaN
                 if name in inputs:
                     lost = ~np.isfinite(value) & np.isfinite(narrowed(sent[name], Type.REAL))

@@ -28,7 +28,7 @@ def widened(value: Array, layout: Layout, current: Array | None) -> Array:
     """In the host's kind. Where `value` is just `current` narrowed, the host keeps all its digits."""
     with np.errstate(all="ignore"):
         wide = value.astype(layout.dtype)
-    if current is None or layout.type is Type.BOOL:
+    if current is None or layout.type is Type.BOOL or value.dtype == np.float64:
         return wide
     if layout.type is Type.REAL and not value.ndim and abs(value) == np.finfo(np.float32).max:
         kept = current if abs(current) >= sentinels.SMALLEST else np.finfo(np.float64).max

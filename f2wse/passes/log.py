@@ -59,7 +59,7 @@ class _Log:
         self.logged = [call_out for call_out in call_outs if call_out.logged]
         self.timed = [call_out.number for call_out in call_outs if call_out.timed]
         self.margins = Counter(word.type for call_out in self.logged for word in self.entry(call_out))
-        step = max(1, self.margins.total())
+        step = max(1, self.margins.total() + self.margins[Type.DOUBLE])  # in words
         rounds = max(2, min(FEWEST_STEPS, MODEST_WORDS // step), words // step)
         self.lengths = {kind: rounds * margin for kind, margin in self.margins.items()}
         self.counts = [*(log.USED[kind] for kind in self.lengths), log.AGE, log.PATIENCE] * bool(self.logged)

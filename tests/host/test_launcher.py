@@ -105,7 +105,7 @@ def test_values_beyond_32_bits(app, scenario, status, message):
 
 def test_doubles_need_single_precision_to_be_asked_for(app):
     manifest = app.folder / "launcher.json"
-    manifest.write_text(manifest.read_text().replace('"single_precision": true', '"single_precision": false'))
+    manifest.write_text(manifest.read_text().replace('"precision": "single"', '"precision": "host"'))
     done = app.run("double")
     assert numbers(done)[0] == -1 and "[precision]" in done.stderr
 

@@ -77,7 +77,7 @@ class Porting:
 
     def bench(self, path, device="numpy", single=False, depths=()):
         """Ports the file's kernel in this process, and gives what would check its last body."""
-        folder, settings = path.parent, Settings(device=device, single_precision=single)
+        folder, settings = path.parent, Settings(device=device, precision="single" if single else "host")
         manager = ModuleManager(scan([path], [folder]), {}, (), LFRIC_MACROS, self.scratch)
         (module,) = manager.modules_in(path)
         metadata = read_metadata(module, *kernel_types(module))

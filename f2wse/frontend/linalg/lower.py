@@ -15,7 +15,7 @@ from f2wse.frontend.linalg.updates import Domain, Level, Update, domain_expressi
 from f2wse.frontend.to_stencil import operators
 from f2wse.frontend.to_stencil.interface import Interface
 from f2wse.frontend.to_stencil.lifted_region import Lifted
-from f2wse.frontend.to_stencil.operators import TYPES
+from f2wse.frontend.to_stencil.operators import ir_type
 from f2wse.ir import nodes as ir
 from f2wse.ir.nodes import Intent
 from f2wse.ir.walk import writes
@@ -43,7 +43,7 @@ def lowered(
     results = []
     for scalar, value in finals.items():
         interface.share(scalar)
-        results.append(ir.Scalar(interface.name(scalar), TYPES[scalar.type.base], Intent.OUT))
+        results.append(ir.Scalar(interface.name(scalar), ir_type(scalar.type), Intent.OUT))
         body.append(ir.Assign(ir.Var(results[-1].name, results[-1].type), lowering.expr(value), start.source))
     written = writes(body)
     tables = [
@@ -115,13 +115,13 @@ class _Lowering:
     def local(self, leaf: Index | Load) -> ir.Var:
         key = leaf if isinstance(leaf, Index) else leaf.storage
         if key not in self.locals:
-            self.locals[key] = ir.Scalar(self.interface.fresh(key.name), TYPES[leaf.type.base], Intent.LOCAL)
+            self.locals[key] = ir.Scalar(self.interface.fresh(key.name), ir_type(leaf.type), Intent.LOCAL)
         return ir.Var(self.locals[key].name, self.locals[key].type)
 
     def element(self, access: Load) -> ir.Element:
         self.arrays.setdefault(access.storage, self.interface.origin)
         indices = tuple(map(self.expr, access.subscripts))
-        return ir.Element(self.interface.name(access.storage), indices, TYPES[access.type.base])
+        return ir.Element(self.interface.name(access.storage), indices, ir_type(access.type))
 
     def expr(self, expr: Expr, is_size: bool = False) -> ir.Expr:
         if isinstance(expr, Literal):
@@ -157,7 +157,7 @@ class _Lowering:
             intent = Intent.INOUT if is_written else Intent.IN
             self.interface.share(array)
         bounds = tuple(ir.Range(*(self.expr(end, is_size=True) for end in ends)) for ends in passed)
-        return ir.Table(self.interface.name(array), TYPES[array.type.base], intent, bounds)
+        return ir.Table(self.interface.name(array), ir_type(array.type), intent, bounds)
 
 
 def _reaches(array: Storage, updates: Sequence[Update]) -> Iterator[Expr]:

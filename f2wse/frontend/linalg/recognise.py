@@ -71,7 +71,7 @@ class Recognition:
         if not calls:
             raise Declined(Code.UNSUPPORTED, "there is no sum here")
         for statement in loopir.walk(block):
-            for problem in operators.obstacles(statement, self.context.single_precision):
+            for problem in operators.obstacles(statement, self.context.takes_doubles):
                 raise problem
         counts = [
             _iterations(update, expander.assumptions) for update in found.updates if update.kind == "add"

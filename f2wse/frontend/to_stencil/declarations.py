@@ -6,7 +6,7 @@ from functools import reduce
 from f2wse.codes import Code
 from f2wse.fortran.operations import apply
 from f2wse.fortran.tree import Expr
-from f2wse.frontend.to_stencil.operators import TYPES
+from f2wse.frontend.to_stencil.operators import ir_type
 from f2wse.frontend.to_stencil.statements import Lowering
 from f2wse.ir import nodes as ir
 from f2wse.ir.nodes import Intent
@@ -43,7 +43,7 @@ def declare(
                     interface.share(storage)
                 if storage.rank:
                     bounds = _bounds(lowering, storage, window if storage in lowering.axes.tables else None)
-        name, kind = interface.name(storage), TYPES[storage.type.base]
+        name, kind = interface.name(storage), ir_type(storage.type)
         if not storage.rank:
             example = interface.example(load(storage)) if intent in (Intent.IN, Intent.INOUT) else None
             scalars.append(ir.Scalar(name, kind, intent, example))

@@ -13,9 +13,9 @@ from f2wse.frontend.build.statements import Expander
 from f2wse.frontend.to_stencil.access_paths import AccessPaths, lineage
 from f2wse.frontend.to_stencil.ieee import refuse_environment
 from f2wse.frontend.to_stencil.lifted_region import CallOutPlan, Guard, Lifted
-from f2wse.frontend.to_stencil.operators import TYPES, without_traps
+from f2wse.frontend.to_stencil.operators import ir_type, without_traps
 from f2wse.ir import nodes as ir
-from f2wse.ir.operators import LARGEST_INT, LARGEST_REAL, const, op
+from f2wse.ir.operators import LARGEST_INT, const, fits, op
 from f2wse.ir.spelling import identifier
 from f2wse.loopir import nodes as loopir
 from f2wse.loopir.nodes import (
@@ -82,7 +82,7 @@ class Interface:
             self._needed[self.values[expr]][self.when] = None
         if is_size:
             self.sizes.add(self.values[expr])
-        return ir.Var(self.values[expr], TYPES[expr.type.base])
+        return ir.Var(self.values[expr], ir_type(expr.type))
 
     def switch(self, test: Expr) -> ir.Expr:
         """An invariant condition that the launcher compiles in."""
@@ -315,7 +315,7 @@ class Interface:
 
     def declared_inputs(self) -> tuple[ir.Scalar, ...]:
         own = ((expr, name) for expr, name in self.values.items() if name not in self.sizes)
-        return tuple(ir.Scalar(name, TYPES[e.type.base], ir.Intent.IN, self.example(e)) for e, name in own)
+        return tuple(ir.Scalar(name, ir_type(e.type), ir.Intent.IN, self.example(e)) for e, name in own)
 
     def example(self, expr: Expr) -> ir.Number | None:
         estimate = self.assumptions.estimate(expr)
@@ -323,7 +323,7 @@ class Interface:
             return None
         value, base = estimate.value.value, expr.type.base
         number = float(value) if base == "real" else int(value) if base == "integer" else bool(value)
-        return number if abs(number) <= (LARGEST_REAL if base == "real" else LARGEST_INT) else None
+        return number if base == "logical" or fits(number, ir_type(expr.type)) else None
 
     def lifted(
         self,

@@ -2,18 +2,23 @@
 
 import math
 import re
+import sys
 from collections.abc import Callable, Iterator
 
 from f2wse.codes import Code
 from f2wse.fortran import tree
 from f2wse.fortran.operations import COMPARISONS, apply, constant, integer, make
 from f2wse.ir import nodes as ir
-from f2wse.ir.operators import LARGEST_INT, LARGEST_REAL, OPERATORS, SMALLEST_REAL, const, op
+from f2wse.ir.operators import LARGEST_INT, LARGEST_REAL, OPERATORS, SMALLEST_REAL, const, number, op
 from f2wse.loopir import nodes as loopir
 from f2wse.loopir.nodes import Declined, Load, is_invariant
 
 TYPES = {"real": ir.Type.REAL, "integer": ir.Type.INT, "logical": ir.Type.BOOL}
-SINGLE_HINT = "and the device computes in single precision; --precision single allows that"
+
+
+def ir_type(type: tree.Type) -> ir.Type:
+    """Of a type that has passed `obstacles`. A real wider than 64 bits is only ever an invariant."""
+    return ir.Type.DOUBLE if type.base == "real" and type.kind > 4 else TYPES[type.base]
 
 
 def _whole(x: ir.Expr) -> ir.Expr:
@@ -23,8 +28,8 @@ def _whole(x: ir.Expr) -> ir.Expr:
 def _nearest(x: ir.Expr) -> ir.Expr:
     """Adding a half first would round the number just below it up."""
     size = op("floor", op("abs", x))
-    up = op("ge", op("sub", op("abs", x), size), const(0.5))
-    return op("sign", op("select", up, op("add", size, const(1.0)), size), x)
+    up = op("ge", op("sub", op("abs", x), size), number(0.5, x.type))
+    return op("sign", op("select", up, op("add", size, number(1, x.type)), size), x)
 
 
 _DERIVED: dict[str, Callable[..., ir.Expr]] = {
@@ -32,8 +37,9 @@ _DERIVED: dict[str, Callable[..., ir.Expr]] = {
     "ceiling": lambda x: op("iceil", x),
     "aint": _whole,
     "anint": _nearest,
-    "atan": lambda x: op("atan2", x, const(1.0)),
+    "atan": lambda x: op("atan2", x, number(1, x.type)),
 }
+_CONVERSIONS = {ir.Type.REAL: "real", ir.Type.DOUBLE: "double", ir.Type.INT: "int"}
 _GROWING = ("add", "sub", "mul", "neg", "abs", "sign", "pow", "convert", "floor", "ceiling", "nint")
 
 
@@ -58,11 +64,11 @@ def operation(node: tree.Operation, args: list[ir.Expr]) -> ir.Expr:
 def _in_32_bits(node: tree.Operation, args: list[ir.Expr]) -> ir.Expr:
     match node.name, args:
         case "convert", [x]:
-            wanted = TYPES[node.type.base]
-            return x if x.type is wanted else op("real" if wanted is ir.Type.REAL else "int", x)
-        case "pow", [x, ir.Const(n, ir.Type.REAL)] if n in (-1, 0, 1, 2, 3, 4):
+            wanted = ir_type(node.type)
+            return x if x.type is wanted else op(_CONVERSIONS[wanted], x)
+        case "pow", [x, ir.Const(n, kind)] if kind.is_real and n in (-1, 0, 1, 2, 3, 4):
             return op("powi", x, const(int(n)))
-        case "min" | "max", [x, ir.Const(0, ir.Type.REAL) as zero]:
+        case "min" | "max", [x, ir.Const(0) as zero] if zero.type.is_real:
             return op(node.name, zero, x)  # of two zeros, gfortran mostly gives the constant
         case "pow", [x, n]:
             return op("powi" if n.type is ir.Type.INT else "pow", x, n)
@@ -76,11 +82,11 @@ def _in_32_bits(node: tree.Operation, args: list[ir.Expr]) -> ir.Expr:
 
 def literal(node: tree.Literal) -> ir.Expr:
     if node.type.base == "real":
-        if math.isnan(float(node.value)):
-            return op("div", const(0.0), const(0.0))
-        size = abs(float(node.value))
-        least = SMALLEST_REAL if size and node.type.kind > 4 else 0.0  # `+ 1d-60` keeps a divisor off zero
-        return const(math.copysign(max(least, min(size, LARGEST_REAL)), float(node.value)))
+        value, kind = float(node.value), ir_type(node.type)
+        if math.isnan(value):
+            return op("div", number(0, kind), number(0, kind))
+        largest = LARGEST_REAL if kind is ir.Type.REAL else sys.float_info.max
+        return number(math.copysign(min(abs(value), largest), value), kind)
     return const(int(node.value) if node.type.base == "integer" else bool(node.value))
 
 
@@ -126,13 +132,13 @@ def without_traps(expr: tree.Expr) -> tree.Expr:
     return loopir.rewrite(expr, change)
 
 
-def obstacles(statement: loopir.Statement, single_precision: bool) -> Iterator[Declined]:
+def obstacles(statement: loopir.Statement, takes_doubles: bool) -> Iterator[Declined]:
     """The host evaluates what is invariant, so only its type matters."""
     is_start = isinstance(statement, loopir.Store) and not statement.target.subscripts
     pending = [(expr, is_start) for expr in loopir.expressions(statement)]
     while pending:
         node, is_limit = pending.pop()
-        if found := _obstacle(node, is_limit, single_precision):
+        if found := _obstacle(node, is_limit, takes_doubles):
             wide = (access for access in loopir.loads(node) if access.type == node.type)
             named = next(wide, node) if found[0] == "precision" else node
             what = named.storage.name if isinstance(named, Load) else f"`{loopir.show(node)[:60]}`"
@@ -144,13 +150,16 @@ def obstacles(statement: loopir.Statement, single_precision: bool) -> Iterator[D
             pending += [(arg, compares) for arg in inner]
 
 
-def _obstacle(node: tree.Expr, is_limit: bool, single_precision: bool) -> tuple[Code, str] | None:
+def _obstacle(node: tree.Expr, is_limit: bool, takes_doubles: bool) -> tuple[Code, str] | None:
     """`is_limit`: a number here may just stand for one larger than any other."""
     type = node.type
     if type.base not in TYPES or (type.kind > 8 and not is_invariant(node)):
         return Code.TYPE, f"is of type {type}, which the device cannot hold"
-    if type.base == "real" and type.kind > 4 and not single_precision:
-        return Code.PRECISION, f"is {type}, {SINGLE_HINT}"
+    if type.base == "real" and type.kind > 4 and not takes_doubles:
+        return (
+            Code.PRECISION,
+            f"is {type}, and the device computes in single precision; --precision single allows that",
+        )
     if isinstance(node, tree.Literal) and type.is_number:
         size = abs(float(node.value))
         too_large = size > (LARGEST_INT + (float(node.value) < 0) if type.base == "integer" else LARGEST_REAL)

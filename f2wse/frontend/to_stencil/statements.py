@@ -16,7 +16,7 @@ from f2wse.frontend.to_stencil.axes import Axes
 from f2wse.frontend.to_stencil.callout_plans import CallOutPlanner
 from f2wse.frontend.to_stencil.interface import Interface
 from f2wse.frontend.to_stencil.lifted_region import CallOutPlan
-from f2wse.frontend.to_stencil.operators import TYPES
+from f2wse.frontend.to_stencil.operators import ir_type
 from f2wse.frontend.to_stencil.switches import Switches
 from f2wse.ir import nodes as ir
 from f2wse.ir.operators import const, op
@@ -66,7 +66,7 @@ class Lowering:
                 )
                 inner = [s for s in mine if users[s] == 1 and _lives_inside(s, statement, chosen)]
                 for storage in (storage for storage in mine if storage not in inner):
-                    kind, name = TYPES[storage.type.base], self.interface.use(storage)
+                    kind, name = ir_type(storage.type), self.interface.use(storage)
                     result.append(ir.Temp(name, kind, self.axes.of(storage), self.source))
                 self._statement(statement, inner)
         return tuple(result)
@@ -170,7 +170,7 @@ class Lowering:
                 if steps.setdefault(access.storage, step) != step:
                     copy = Storage(access.storage.name, access.type)
                     self.scratch.append(
-                        ir.Scalar(self.interface.use(copy), TYPES[access.type.base], ir.Intent.LOCAL)
+                        ir.Scalar(self.interface.use(copy), ir_type(access.type), ir.Intent.LOCAL)
                     )
                     self._statement(loopir.Store(self.interface.origin, loopir.load(copy), access), ())
                     exprs = tuple(loopir.substitute(expr, access, loopir.load(copy)) for expr in exprs)
@@ -272,7 +272,7 @@ class Lowering:
             assert counter
             return counter
         assert isinstance(expr, Load), expr
-        kind = TYPES[expr.type.base]
+        kind = ir_type(expr.type)
         if not expr.subscripts:
             return ir.Var(self._shared_name(expr.storage), kind)
         if not self._is_field(expr):
@@ -295,7 +295,7 @@ class Lowering:
 
     def _switches_of(self, choice: Operation) -> list[Expr]:
         """What fetches an element stands before the statement, and so outside the choice."""
-        if choice.name != "select" or choice.type.base not in TYPES or not operators.is_supported(choice):
+        if choice.name != "select" or not operators.is_supported(choice):
             return []
         if is_invariant(choice) and not any(a.storage.may_be_missing for a in loopir.loads(choice)):
             return []
@@ -344,7 +344,7 @@ class Lowering:
         return self._scalar(affine(subscript).expr)
 
     def _probe(self, access: Load) -> ir.Expr:
-        kind = TYPES[access.type.base]
+        kind = ir_type(access.type)
         found = self._new(f"{access.storage.name}_at", ir.Type.INT if kind is ir.Type.BOOL else kind)
         box: list[ir.Range | None] = [None] * self.axes.rank
         for axis, subscript, _ in self._dims(access):
@@ -356,7 +356,7 @@ class Lowering:
                 self._field(access), (ir.Near(const(0)),) * len(self.axes.of(access.storage)), kind
             )
             value = op("select", value, const(1), const(0)) if kind is ir.Type.BOOL else value
-            self.out.append(ir.Assign(found, const(-0.0 if kind is ir.Type.REAL else 0), self.source))
+            self.out.append(ir.Assign(found, ir.Const(-0.0, kind) if kind.is_real else const(0), self.source))
             self.out.append(ir.Reduce(found.name, "add", tuple(box), value, self.source))
 
         self._binding([access], fetch)
