@@ -251,7 +251,7 @@ class Core(Datapath):
             else:
                 self.unblock(slot)
         # Mostly the core is still busy, and will look at its tasks as soon as it is free.
-        if not self.suspended and (self.clock <= self.events.now or self.clock < self._next_poll):
+        if self.suspended is None and (self.clock <= self.events.now or self.clock < self._next_poll):
             self._poll(self._next_poll)
 
     def _listen(self, slot: int) -> None:
@@ -285,20 +285,35 @@ class Core(Datapath):
         `next_poll` is the time of a poll that is still to come, if this is not that one.
         """
         self._next_poll = next_poll
-        if self.suspended:
+        if self.suspended is not None:
             return
-        ready, now = self.activated & ~self.blocked, self.events.now
-        if self.clock > now:
+        ready, events = self.activated & ~self.blocked, self.events
+        if self.clock > events.now:
             if ready or self.calls or self.listening:
                 self.poll_at(self.clock)
-        elif self.calls or self.listening or self.events.random:
-            self._choose(ready, now)
+            return
+        if self.calls or self.listening or events.random:
+            slot = self._choose(ready, events.now)
+            if slot is None:
+                return
         elif ready:
             later = ready >> self._turn << self._turn or ready
-            self._start_local((later & -later).bit_length() - 1)
+            slot = (later & -later).bit_length() - 1
+        else:
+            return
+        self.activated ^= 1 << slot
+        self._turn = slot + 1
+        task = self.tasks.get(slot)
+        if task is None or task.kind != "local":
+            at = self.latest.at if self.latest else self.image.info.at
+            raise Fault(f"task ID {slot} is activated, but no local task is bound to it", at, self)
+        self._execute(task, ())
 
-    def _choose(self, ready: int, now: float) -> None:
-        """The hardware's order among ready tasks is not published. Nominally, the slots take turns."""
+    def _choose(self, ready: int, now: float) -> int | None:
+        """Gives the slot of a local task to start, or starts another kind of task itself.
+
+        The hardware's order among ready tasks is not published. Nominally, the slots take turns.
+        """
         choices: list[tuple[int, Port | None]] = [(-1, None)] if self.calls else []
         choices += [(slot, None) for slot in range(ready.bit_length()) if ready >> slot & 1]
         for port in self.listening:
@@ -308,7 +323,7 @@ class Core(Datapath):
                 else:
                     self.poll_at(port.runs[0][1])
         if not choices:
-            return
+            return None
         shuffle = self.events.random
         turn = self._turn
         slot, source = (
@@ -319,16 +334,8 @@ class Core(Datapath):
         elif slot < 0:
             self._execute(*self.calls.popleft())
         else:
-            self._start_local(slot)
-
-    def _start_local(self, slot: int) -> None:
-        self.activated ^= 1 << slot
-        self._turn = slot + 1
-        task = self.tasks.get(slot)
-        if task is None or task.kind != "local":
-            at = self.latest.at if self.latest else self.image.info.at
-            raise Fault(f"task ID {slot} is activated, but no local task is bound to it", at, self)
-        self._execute(task, ())
+            return slot
+        return None
 
     def _deliver(self, port: Port) -> None:
         words, _, _, commands = port.take(1)
@@ -355,17 +362,21 @@ class Core(Datapath):
 
     def _execute(self, entry: Entry, arguments: Sequence[Any]) -> None:
         self.latest = entry
-        self.clock = self.events.now + self._task_switch
+        events = self.events
+        self.clock = start = events.now + self._task_switch
         if entry.waits:
-            start = self.clock
-            task = self.suspended = entry.function(*arguments)
-            if next(task, _ENDED) is _ENDED:  # most do not wait this time, and an exception costs more
+            task = self.suspended = entry.function(*arguments) if arguments else entry.function()
+            has_ended = next(task, _ENDED) is _ENDED  # most do not wait this time; an exception costs more
+            clock = self.clock
+            self.scalar_cycles += clock - start
+            if has_ended:
                 self.suspended = None
-                self.poll_at(self.clock)
-            self.scalar_cycles += self.clock - start
+                if clock < self._next_poll:
+                    self._next_poll = clock
+                    events.at(clock, self._poll)
             return
         entry.function(*arguments)
-        self.scalar_cycles += self.clock - self.events.now
+        self.scalar_cycles += self.clock - events.now
         if self.activated & ~self.blocked or self.calls or self.listening:
             self.poll_at(self.clock)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from heapq import heappop, heappush
 from typing import Protocol
 
@@ -24,7 +24,7 @@ class Feeder(Protocol):
 class Events:
     """Many PEs act at the same times, so the heap holds each time once. Its actions keep their order."""
 
-    __slots__ = ("_due", "_times", "hazards", "now", "random", "woken")
+    __slots__ = ("_actions", "_due", "_time", "_times", "hazards", "now", "random", "woken")
 
     def __init__(self, seed: str | None, hazards: Hazards) -> None:
         self.now = 0.0
@@ -33,41 +33,43 @@ class Events:
         self.hazards = hazards
         self._times: list[float] = []
         self._due: dict[float, list[Action]] = {}
+        self._time = 0.0  # of the events that are being handled
+        self._actions: Iterator[Action] = iter(())  # the rest of them
 
     def at(self, time: float, action: Action) -> None:
-        if self.random:  # mostly short delays, and now and then one that outlasts a whole exchange
+        if self.random is not None:  # mostly short delays, and now and then one that outlasts an exchange
             time = max(time, self.now) + self.random.random() ** 4 * 400
         actions = self._due.get(time)
-        if actions:
+        if actions is not None:
             actions.append(action)
-        else:
-            self._due[time] = [action]
-            heappush(self._times, time)
+            return
+        self._due[time] = [action]
+        heappush(self._times, time)
+        if time < self._time:  # a transfer that had to wait can end in the past, and that comes first
+            self._put_back(list(self._actions))
+
+    def _put_back(self, actions: list[Action]) -> None:
+        if actions:
+            if self._time not in self._due:
+                heappush(self._times, self._time)
+            self._due[self._time] = actions + self._due.get(self._time, [])
 
     def run(self, count: int) -> None:
-        """Handles that many events, or all if there are fewer."""
+        """Handles at least that many events, or all if there are fewer."""
         times, due, woken = self._times, self._due, self.woken
         while woken:
             woken.popleft().pump()
-        while times and count:
-            time = heappop(times)
+        while times and count > 0:
+            time = self._time = heappop(times)
             if time > self.now:
                 self.now = time
-            actions = iter(due.pop(time))
-            for action in actions:
+            actions = due.pop(time)
+            count -= len(actions)
+            self._actions = rest = iter(actions)
+            for action in rest:
                 action()
                 while woken:
                     woken.popleft().pump()
-                count -= 1
-                # A transfer that had to wait can end in the past, and that comes first.
-                if not count or (times and times[0] < time):
-                    self._put_back(time, list(actions))
-
-    def _put_back(self, time: float, actions: list[Action]) -> None:
-        if actions:
-            if time not in self._due:
-                heappush(self._times, time)
-            self._due[time] = actions + self._due.get(time, [])
 
     @property
     def idle(self) -> bool:

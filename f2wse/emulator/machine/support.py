@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Callable
+from dataclasses import dataclass
 from types import GeneratorType
 from typing import Any, NamedTuple, NoReturn
 
@@ -22,7 +23,8 @@ TYPES: dict[str, Any] = {
 }
 
 
-class Entry(NamedTuple):
+@dataclass(slots=True)
+class Entry:
     """A task, a handler or an exported function. One that may wait for the fabric is a generator."""
 
     kind: str

@@ -134,6 +134,9 @@ class Transfer:
         self._busy, port.consumer = False, self
         if port.count:
             self.pump()
+        elif len(port.feeders) == 1 and (feeder := port.feeders[0]).stalled:
+            feeder.stalled = False
+            feeder.pump()  # nothing else has been woken, so it would be next
         else:
             port.wake_feeders()
 
