@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from f2wse.csl.routes import ColorConfig, Filter, Route
 from f2wse.emulator.environment import Arithmetic
 
-FORMAT = 4
+FORMAT = 5
 MANIFEST = "emulator.json"
 
 

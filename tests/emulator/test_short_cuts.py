@@ -4,12 +4,13 @@ import random
 
 import numpy as np
 import pytest
-from emulator.harness import ARCHS, compile_row, fetch, running, statistics
+from emulator.harness import ARCHS, compile_row, fetch, marked_line, run_row, running, statistics
 from emulator.measurements import NEIGHBOURS
 
 from f2wse.emulator.codegen import statements
 from f2wse.emulator.machine import transfers
 from f2wse.emulator.machine.events import Events
+from f2wse.emulator.machine.faults import Fault
 
 WIDTH = 4
 
@@ -107,3 +108,46 @@ def test_inlined_routines_give_the_results_and_cycles_of_calls(tmp_path, monkeyp
     assert values == [1, 11, 10, 9] * 2 and not has_routine
     monkeypatch.setattr(statements, "_MAX_INLINED", 0)
     assert outcome() == (values, figures, True)
+
+
+SERIES = f"""{NEIGHBOURS}
+var other = @zeros([40]f32);
+fn mix(a: mem1d_dsd, b: mem1d_dsd, by: f32) void {{
+  @fadds(a, a, 1.5);
+  @fmacs(b, b, a, by); // here
+  @fsubs(a, a, b);
+}}
+"""
+
+
+@pytest.mark.parametrize("width", [1, 4])
+def test_a_series_gives_the_results_and_cycles_of_its_operations(tmp_path, monkeypatch, width):
+    source = f"""{SERIES} fn main() void {{
+      for (@range(u16, 9)) |n| {{ mix(vec(&out, 4 + n % 2), vec(&other, 4 + n % 2), @as(f32, n)); }}
+      sys.unblock_cmd_stream(); }}"""
+
+    def outcome():
+        values = run_row(tmp_path, source, width=width).tolist()
+        return values, statistics(tmp_path), "run_series" in (tmp_path / "out" / "program_1.py").read_text()
+
+    values, figures, has_series = outcome()
+    assert has_series and values[0][3] not in (0, values[0][4])
+    monkeypatch.setattr(statements, "_MIN_SERIES", 99)
+    assert outcome() == (values, figures, False)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        ("mix(vec(&out, 41), vec(&other, 41), 2.0);", "a DSD reaches outside 'other'"),
+        (
+            "if (has_west) { @fmovs(vec(&other, 4), rx(4, 4), .{ .async = true }); }"
+            "mix(vec(&out, 4), vec(&other, 4), 2.0);",
+            "'other' is used while the @fmovs",
+        ),
+    ],
+)
+def test_a_fault_in_a_series_that_has_run_before_names_its_own_line(tmp_path, mistake, message):
+    source = f"{SERIES} fn main() void {{ mix(vec(&out, 4), vec(&other, 4), 2.0); {mistake} }}"
+    with pytest.raises(Fault, match=f"pe.csl:{marked_line(source)}: error: .*{message}"):
+        run_row(tmp_path, source, width=2)

@@ -110,6 +110,10 @@ class Context:
         """The name of a value that is computed once, when the module loads."""
         return self.constants.setdefault(code, f"k{len(self.constants)}")
 
+    @staticmethod
+    def is_constant(name: str) -> bool:
+        return name == "None" or (name[0] == "k" and name[1:].isdigit())
+
     def view(self, type_: t.Type) -> str:
         code = storage_code(type_)
         self.views.add(code)

@@ -121,7 +121,8 @@ class Expressions:
             name = self.names[place.variable]
             if isinstance(place, ir.Spill):
                 return f"({name} := {self.value(place.value)})"
-            if place.variable.starts_unset or (place.type in t.DSDS and place.variable.is_global):
+            is_empty = place.type in t.DSDS and place.variable.is_global and place.variable.value is None
+            if place.variable.starts_unset or is_empty:
                 return f"({name} if {name} is not None else unset({place.variable.name!r}))"
             return name
         size = t.size_of(place.type)

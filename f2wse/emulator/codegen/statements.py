@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from f2wse.emulator.codegen.context import Context
 from f2wse.emulator.codegen.vectorise import vectorise
 from f2wse.emulator.codegen.vectors import VectorExpressions
 
+_MIN_SERIES = 2
 _MAX_INLINED = 20  # nodes of a routine that is written out at its calls
 
 
@@ -58,7 +60,23 @@ class RoutineWriter:
             for parameter in routine.parameters:
                 self._spill(parameter)
             self._block(routine.body)
-        return self._lines
+        return list(self._with_series())
+
+    def _with_series(self) -> Iterator[Line]:
+        """Successive operations on memory become one call, which the machine can look up as a whole."""
+        plain = self._expressions.plain
+
+        def indent_if_plain(line: Line) -> str | None:
+            code = line.text.lstrip()
+            return line.text.removesuffix(code) if code in plain else None
+
+        for indent, group in itertools.groupby(self._lines, indent_if_plain):
+            lines = list(group)
+            if indent is None or len(lines) < _MIN_SERIES:
+                yield from lines
+            else:
+                code = self._expressions.series([plain[line.text.lstrip()] for line in lines])
+                yield Line(indent + code, lines[0].at)
 
     # Output. Costs are gathered, and written out only before code that branches or can see the clock.
 

@@ -7,11 +7,13 @@ keeps the plan. A key made of constants is wrapped in `Fixed`, which saves hashi
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from f2wse.csl import places
 from f2wse.csl import typed as ir
 from f2wse.csl import types as t
 from f2wse.csl.operations import OPERATIONS
+from f2wse.emulator.codegen.context import Context
 from f2wse.emulator.codegen.expressions import Expressions
 
 
@@ -27,7 +29,26 @@ def _is_constant(options: ir.Options) -> bool:
     return all(isinstance(task, ir.Const | None) for task in (options.task, options.control_task))
 
 
+class PlainOperation(NamedTuple):
+    """An operation on memory whose operands are at hand, so that it can be part of a series."""
+
+    key: str
+    variables: tuple[str, ...]  # the run-time DSDs in the key
+    scalar: str
+
+
 class VectorExpressions(Expressions):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.plain: dict[str, PlainOperation] = {}  # by their code
+
+    def series(self, operations: Sequence[PlainOperation]) -> str:
+        variables = list(dict.fromkeys(name for operation in operations for name in operation.variables))
+        keys = ", ".join(operation.key for operation in operations)
+        function = self.context.hoist(f"lambda {', '.join(variables)}: ({keys})")
+        scalars = ", ".join(operation.scalar for operation in operations)
+        return f"pe.run_series(({', '.join((function, *variables))},), ({scalars}))"
+
     def key(self, site: str, operands: Sequence[str], fixed: bool) -> str:
         key = f"({site}, {', '.join(operands)})"
         return self.context.hoist(f"Fixed({key})") if fixed else key
@@ -78,7 +99,11 @@ class VectorExpressions(Expressions):
             return f"next({code}, None)" if node.options.is_async else f"(yield from {code})"
         key = self.key(site, operands, fixed)
         if kinds.isdisjoint((t.FABIN, t.FABOUT, t.FIFO)):
-            return f"run({key}, {scalar})"
+            code = f"run({key}, {scalar})"
+            if all(name.isidentifier() for name in (site, *operands, scalar)):
+                variables = [name for name in operands if not self.context.is_constant(name)]
+                self.plain[code] = PlainOperation(key, tuple(variables), scalar)
+            return code
         code = f"start({key}, {scalar}, {index})"
         return code if node.options.is_async else f"(yield {code})"
 

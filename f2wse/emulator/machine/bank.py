@@ -79,7 +79,7 @@ class Bank:
 
 def _execute_together(plans: Sequence[Plan], pes: Sequence[Datapath], views: Views) -> None:
     for plan, scalars in zip(plans, zip(*[pe.backlog_scalars for pe in pes], strict=False), strict=False):
-        if plan.is_elementwise and (scalars[0] is None or _have_same_bits(scalars)):
+        if len(pes) >= plan.least_batch and (scalars[0] is None or _have_same_bits(scalars)):
             plan.execute(views, scalars[0])
         else:
             for pe, scalar in zip(pes, scalars, strict=True):
@@ -87,5 +87,6 @@ def _execute_together(plans: Sequence[Plan], pes: Sequence[Datapath], views: Vie
 
 
 def _have_same_bits(scalars: Sequence[Any]) -> bool:
-    """Equal values would not do: 0.0 equals -0.0."""
-    return len(set(map(id, scalars))) == 1 or b"".join(scalars) == scalars[0].tobytes() * len(scalars)
+    """Equal values have them, except that 0.0 equals -0.0."""
+    first, count = scalars[0], len(scalars)
+    return scalars.count(first) == count and (bool(first) or b"".join(scalars) == first.tobytes() * count)

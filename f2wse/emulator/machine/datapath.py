@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from f2wse.emulator.cycles import Timing
-from f2wse.emulator.machine.descriptors import FabricIn, FabricOut, Key, Site
+from f2wse.emulator.machine.descriptors import FabricIn, FabricOut, Fixed, Key, SeriesKey, Site
 from f2wse.emulator.machine.faults import Fault
 from f2wse.emulator.machine.image import Image
 from f2wse.emulator.machine.memory import UNSET_BYTES, UNSET_WORD, Access, Views, word_mask
@@ -85,10 +85,10 @@ class Datapath:
                     self._report_race(access.owner.name, transfer)
         return address
 
-    def _report_race(self, name: str, transfer: Transfer) -> None:
+    def _report_race(self, name: str, transfer: Transfer, at: str | None = None) -> None:
         """If the operation happens to be past its last element, the result is still the intended one."""
         site = transfer.plan.site
-        race = Fault(f"'{name}' is used while the @{site.name} at {site.at} is still in flight on it")
+        race = Fault(f"'{name}' is used while the @{site.name} at {site.at} is still in flight on it", at)
         if transfer.left:
             raise race
         self.image.hazards.report("race", race)
@@ -105,7 +105,7 @@ class Datapath:
             other = transfer.plan
             if other not in plan.safe_beside:
                 if shared := plan.footprint.conflict(other.footprint):
-                    self._report_race(shared.name, transfer)
+                    self._report_race(shared.name, transfer, plan.site.at)
                 else:
                     plan.safe_beside.add(other)
         for access in plan.unset_sources:
@@ -116,7 +116,7 @@ class Datapath:
                 raise Fault(f"'{access.owner.name}' is read before it is set")
 
     def run(self, key: Key, scalar: Any) -> None:
-        """A synchronous operation on memory. This is the hottest code in the emulator."""
+        """A synchronous operation on memory."""
         plan = self.plans[key]
         if self.flying or plan.may_read_unset:
             self.check(plan)
@@ -132,6 +132,41 @@ class Datapath:
         clock, busy = self.clock, self._microthreads_until
         self.clock = self._vector_until = end = (busy if busy > clock else clock) + plan.cycles
         self.scalar_cycles -= end - clock
+
+    def run_series(self, key: SeriesKey, scalars: tuple[Any, ...]) -> None:
+        """Does what `run` would for each operation. Once they have passed its checks, that is quicker."""
+        series = self.plans.series.get(key)
+        if series is None or self.flying or series.may_read_unset:
+            self.run_singly(key, scalars)
+            return
+        if self._defers:
+            self.backlog += series.plans
+            self.backlog_scalars += scalars
+            self.backlog_objects |= series.objects
+            if len(self.backlog) > _MAX_BACKLOG:
+                self.image.bank.work_off(self._row, _MAX_BACKLOG // 2)
+        else:
+            views = self.views
+            for plan, scalar in zip(series.plans, scalars):  # noqa: B905 (`strict` is slow)
+                plan.execute(views, scalar)
+        self.vector_ops += series.count
+        clock, busy = self.clock, self._microthreads_until
+        end = busy if busy > clock else clock
+        for cycles in series.cycles:
+            end += cycles
+        self.clock = self._vector_until = end
+        self.scalar_cycles -= end - clock
+
+    def run_singly(self, key: SeriesKey, scalars: tuple[Any, ...]) -> None:
+        keys = key[0](*key[1:])
+        for each, scalar in zip(keys, scalars, strict=True):
+            try:
+                self.run(each, scalar)
+            except Fault as fault:  # the generated code has one line for the whole series
+                fault.at = fault.at or (each.key if isinstance(each, Fixed) else each)[0].at
+                raise
+        if key not in self.plans.series:
+            self.plans.remember(key, [self.plans[each] for each in keys])
 
     def book(self, plan: Plan, count: int, first: float, last: float) -> float:
         """Books elements of a fabric operation, whose inputs come between two times. Gives when they end.

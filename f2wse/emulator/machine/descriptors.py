@@ -82,6 +82,8 @@ class Fixed:
 
 
 Key = Fixed | tuple[Any, ...]
+# Successive operations on memory: a function that gives their keys, and then the DSDs that it takes.
+SeriesKey = tuple[Any, ...]
 
 
 def memory_dsd(

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +15,7 @@ from f2wse.csl.chips import ENDLESS
 from f2wse.csl.operations import OPERATIONS
 from f2wse.emulator.cycles import Timing
 from f2wse.emulator.environment import Arithmetic
-from f2wse.emulator.machine.descriptors import FabricIn, FabricOut, FifoBuffer, Fixed, Key, Site
+from f2wse.emulator.machine.descriptors import FabricIn, FabricOut, FifoBuffer, Fixed, Key, SeriesKey, Site
 from f2wse.emulator.machine.faults import Fault, Hazards
 from f2wse.emulator.machine.kernels import Kernel, copy, kernel_for
 from f2wse.emulator.machine.memory import Access, Footprint, MemoryMap, Views
@@ -55,10 +57,21 @@ class Plan:
         self.cycles = 0.0
         self.stops_at_control = site.settings.on_control is not None
         self.execute: Callable[[Views, Any], Any]  # for an operation on memory
-        self.is_elementwise = False  # whether `execute` takes the views of several PEs too
+        self.least_batch = FOREVER  # from this many PEs on, `execute` is best given the views of them all
         self.transfer: Callable[..., Any] | None = None  # for a common fabric operation, in one piece
         # The type and shape of the memory, if it only copies to or from the fabric. It is interned.
         self.layout: str | None = None
+
+
+class Series:
+    """Operations on memory that follow each other with nothing between them."""
+
+    def __init__(self, plans: list[Plan]) -> None:
+        self.plans = plans
+        self.count = sum(plan.count for plan in plans)
+        self.cycles = [plan.cycles for plan in plans]
+        self.objects = functools.reduce(operator.or_, (plan.objects for plan in plans))
+        self.may_read_unset = any(plan.may_read_unset for plan in plans)
 
 
 class Plans(dict[Key, Plan]):
@@ -69,14 +82,21 @@ class Plans(dict[Key, Plan]):
         self._memory = memory
         self._timing = timing
         self._hazards = hazards
+        self.series: dict[SeriesKey, Series] = {}
 
     def __missing__(self, key: Key) -> Plan:
         if len(self) > _MAX_PLANS:
             self.clear()
+            self.series.clear()
             self._memory.forget()
         site, *dsds = key.key if isinstance(key, Fixed) else key
         plan = self[key] = self._plan(site, dsds)
         return plan
+
+    def remember(self, key: SeriesKey, plans: list[Plan]) -> None:
+        if len(self.series) > _MAX_PLANS:
+            self.series.clear()
+        self.series[key] = Series(plans)
 
     def _plan(self, site: Site, dsds: list[Any]) -> Plan:
         count = self._count(site, dsds)
@@ -119,8 +139,12 @@ class Plans(dict[Key, Plan]):
         plan.cycles = plan.start_cycles + count * plan.rate
         if not on_fabric:
             uniform = all(a.shape == shape for a in operands if isinstance(a, Access))
-            plan.is_elementwise = uniform and not plan.in_order
-            plan.execute = _at_once(plan) if plan.is_elementwise else _in_pieces(plan)
+            if uniform and not plan.in_order:
+                plan.execute = _at_once(plan)
+                # NumPy has a quick way for one-dimensional operands, which those of a batch never are.
+                plan.least_batch = 5 if len(shape) == 1 and isinstance(plan.kernel, np.ufunc) else 2
+            else:
+                plan.execute = _in_pieces(plan)
         elif not plan.in_order and all(dtype.itemsize == 4 for dtype in plan.dtypes):
             plan.transfer = _transfer_at_once(plan)
             if plan.kernel is copy and (access := written or next(iter(read), None)):

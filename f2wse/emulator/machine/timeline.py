@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from f2wse.emulator.machine.descriptors import Key
+from f2wse.emulator.machine.descriptors import Key, SeriesKey
 from f2wse.emulator.machine.plans import Plan
 from f2wse.emulator.machine.services import Pe
 from f2wse.emulator.machine.support import Entry
@@ -55,6 +55,9 @@ class WatchedPe(Pe):
         super().run(key, scalar)
         plan = self.plans[key]
         self._record(self.clock - plan.cycles, "main", plan.site.at, f"@{plan.site.name}")
+
+    def run_series(self, key: SeriesKey, scalars: tuple[Any, ...]) -> None:
+        self.run_singly(key, scalars)
 
     def map_at_once(self, key: Key, *arguments: Any) -> bool:
         start = self.clock
