@@ -262,6 +262,12 @@ class Code(StrEnum):
         "Modules or files use each other",
         "Break the cycle; no compiler can order them.",
     )
+    BAD_IR = (
+        "bad-ir",
+        Topic.INPUT,
+        "A `.sir` file is not valid stencil IR",
+        "Correct it; [ir.md](ir.md) has the rules.",
+    )
     DUPLICATE = (
         "duplicate",
         Topic.INPUT,
@@ -275,6 +281,18 @@ class Code(StrEnum):
         "Check the path; give `--free-form` or `--fixed-form`.",
     )
     MISSING_FILE = "missing-file", Topic.INPUT, "A script or a folder does not exist", "Check the path."
+    MLIR = (
+        "mlir",
+        Topic.INPUT,
+        "An `.mlir` file is not valid, or has an operation that f2wse does not take",
+        "[mlir.md](mlir.md) lists what it takes.",
+    )
+    NO_PROCEDURE = (
+        "no-procedure",
+        Topic.INPUT,
+        "A region from a `.sir` file has call-outs or linear algebra, so it gets a folder but no procedure",
+        "To call it, translate the Fortran that it came from.",
+    )
     SAME_NAME = "same-name", Topic.INPUT, "Two files in different folders have one name", "Rename one."
     SYNTAX = (
         "syntax",

@@ -12,7 +12,9 @@ Html = Annotated[Path | None, typer.Option("--html", metavar="FILE", help="Also 
 Emit = Annotated[
     str | None,
     typer.Option(
-        "--emit", metavar="STAGE", help="Print the IR after this stage instead; `all` for every one."
+        "--emit",
+        metavar="STAGE",
+        help="Print the IR after this stage instead; `all` for every one, or `mlir`.",
     ),
 ]
 Steps = Annotated[
@@ -41,11 +43,11 @@ def explain(
 
     The output folder is not written.
     """
-    from f2wse.explain.command import STAGES, explain_files
+    from f2wse.explain.command import MLIR, STAGES, explain_files
     from f2wse.explain.model import Request
 
-    if emit not in (None, "all", *STAGES):
-        raise typer.BadParameter(f"--emit takes {', '.join(STAGES)} or all, not {emit!r}")
+    if emit not in (None, "all", MLIR, *STAGES):
+        raise typer.BadParameter(f"--emit takes {', '.join(STAGES)}, all or mlir, not {emit!r}")
     if context.obj and not time_cpu:
         raise typer.BadParameter("the arguments after `--` go to the program, which only --time-cpu runs")
     for text in explain_files(

@@ -40,7 +40,10 @@ class ApplianceName(StrEnum):
 
 
 Files = Annotated[
-    list[Path], typer.Argument(metavar="FILE...", help="Fortran sources, in any order.", readable=False)
+    list[Path],
+    typer.Argument(
+        metavar="FILE...", help="Fortran sources and .mlir or .sir kernels, in any order.", readable=False
+    ),
 ]
 Output = Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The output folder.")]
 Includes = Annotated[

@@ -12,10 +12,17 @@ from f2wse.folder.errors import file_error
 from f2wse.folder.ledger import digest
 from f2wse.folder.options import Options
 from f2wse.fortran.dialect import FIXED_SUFFIXES, FREE_SUFFIXES
-from f2wse.fortran.source import SourceFile, read_source
+from f2wse.fortran.source import SourceFile, read_bytes, read_source
 
 _CPP_LINE = re.compile(rb"^#\s*(?:if|include|define)", re.MULTILINE)
 _MODULE = re.compile(r"(use|module)\s*(?:,\s*non_intrinsic\s*)?(?:::\s*)?([a-z]\w*)\s*(?:,|$)", re.I)
+KERNEL_SUFFIXES = (".mlir", ".sir")
+
+
+@dataclass(frozen=True, slots=True)
+class KernelFile:
+    path: Path
+    text: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +32,7 @@ class Inputs:
     digest: str  # of the files and of all that they include
     others_digest: str
     warnings: tuple[Diagnostic, ...]
+    kernels: tuple[KernelFile, ...] = ()
 
     @property
     def sources(self) -> list[Path]:
@@ -32,13 +40,20 @@ class Inputs:
 
     @property
     def paths(self) -> list[Path]:
-        return [*self.sources, *self.others]
+        return [*self.sources, *(kernel.path for kernel in self.kernels), *self.others]
 
 
 def read_inputs(paths: Sequence[Path], options: Options) -> Inputs:
     """Raises InputError. A file that is named twice counts once."""
     dialect, layout = options.dialect, options.dialect.meaning.layout
-    files = tuple(read_source(p, options.include_dirs, options.defines, dialect) for p in _distinct(paths))
+    paths = _distinct(paths)
+    fortran = [path for path in paths if path.suffix.lower() not in KERNEL_SUFFIXES]
+    files = tuple(read_source(path, options.include_dirs, options.defines, dialect) for path in fortran)
+    kernels = tuple(
+        KernelFile(path, read_bytes(path).decode("utf-8-sig", errors="replace"))
+        for path in paths
+        if path not in fortran
+    )
     for file in files:
         if not layout.form and file.path.suffix.lower() not in (*FIXED_SUFFIXES, *FREE_SUFFIXES):
             text = "the suffix is not Fortran's; if the file is, give --free-form or --fixed-form"
@@ -48,10 +63,9 @@ def read_inputs(paths: Sequence[Path], options: Options) -> Inputs:
     others = tuple(dict.fromkeys([*included, *modules]))
     others_digest = digest(repr([digest(path.read_bytes()) for path in others]).encode())
     read = [(digest(file.data), file.lines, file.directives) for file in files]
+    whole = digest(ascii([*read, *(kernel.text for kernel in kernels)]).encode())
     unprocessed = [file for file in files if layout.cpp is None and not dialect.is_preprocessed(file.path)]
-    return Inputs(
-        files, others, digest(ascii(read).encode()), others_digest, tuple(_ignored_cpp(unprocessed))
-    )
+    return Inputs(files, others, whole, others_digest, tuple(_ignored_cpp(unprocessed)), kernels)
 
 
 def _distinct(paths: Sequence[Path]) -> list[Path]:

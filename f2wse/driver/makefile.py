@@ -194,7 +194,8 @@ def _rule(file: "HostFile", objects: dict[Path, str], options: Options) -> Itera
     ]
     flags = [f"-I{file.path.parent.absolute()}", *given_flags(options), *options.dialect.language(file.path)]
     yield f"{objects[file.path]}: {pattern} Makefile {' '.join(needs)}"
-    yield f"\t$(COMPILE) {_words(flags)} $(FLAGS) -c {_words([source])} -o $@"
+    chosen = "$(RUNTIME_FLAGS)" if file.is_generated else f"{_words(flags)} $(FLAGS)"
+    yield f"\t$(COMPILE) {chosen} -c {_words([source])} -o $@"
     yield ""
 
 

@@ -23,6 +23,8 @@ def time_original(front: Offload, options: Options, arguments: Sequence[str]) ->
     """Seconds of one whole run, in the working folder and on our stdin. Raises InputError."""
     if not front.has_main:
         raise file_error("f2wse", "there is nothing to time: the files hold no main program", Code.NO_MAIN)
+    if any(file.is_generated for file in front.files):
+        raise file_error("f2wse", "there is nothing to time: a kernel has no original Fortran", Code.NO_MAIN)
     with tempfile.TemporaryDirectory(prefix="f2wse-") as folder:
         program = _built(front, options, Path(folder))
         start, before = time.perf_counter(), os.times()

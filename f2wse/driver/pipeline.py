@@ -9,6 +9,7 @@ from f2wse.diagnostics import Diagnostic, describe_bug
 from f2wse.driver import makefile
 from f2wse.driver.front_end import offload
 from f2wse.driver.inputs import Inputs
+from f2wse.driver.kernels import with_kernels
 from f2wse.driver.result import Offload
 from f2wse.folder.errors import file_error
 from f2wse.folder.ledger import Files
@@ -54,11 +55,12 @@ def produce(inputs: Inputs, options: Options, memory: Memory) -> Product:
     compiler = _Compiler(settings)
     with deep_recursion(), remembering(memory):
         front = offload(inputs.sources, options, compiler.vet)
+        front = with_kernels(front, inputs.kernels, options, compiler.vet)
         regions = tuple(replace(compiler.compiled(o.region), statements=o.statements) for o in front.regions)
     if options.strict and not regions:
         reasons = "".join(f"\n  {diagnostic}" for diagnostic in front.declined)
         text = f"nothing was offloaded{reasons and ':'}{reasons}"
-        raise file_error(inputs.sources[0], text, Code.NOTHING_OFFLOADED)
+        raise file_error(inputs.paths[0], text, Code.NOTHING_OFFLOADED)
     notes = [note for compiled in regions for note in _notes(compiled, settings)]
     return Product(front, regions, (*inputs.warnings, *front.notes, *notes))
 

@@ -19,6 +19,7 @@ class HostFile:
     path: Path  # of the original
     text: bytes
     needs: tuple[Path, ...]  # the originals whose modules it uses
+    is_generated: bool = False  # if so, there is no original, and the user's flags do not apply
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from f2wse.driver.cache import read_cache
 from f2wse.driver.inputs import read_inputs
-from f2wse.driver.pipeline import Compiled, Product, produce
+from f2wse.driver.kernels import require_xdsl
+from f2wse.driver.pipeline import Compiled, Product, produce, sizes_of
 from f2wse.explain import terminal
 from f2wse.explain.model import Request
 from f2wse.explain.page import SIGNATURE, page
@@ -15,11 +16,15 @@ from f2wse.folder.options import Options
 from f2wse.fortran.grammar import Memory
 from f2wse.frontend.history import History
 from f2wse.frontend.pipeline import STAGES as LOOP_STAGES
+from f2wse.ir.nodes import Intent
 from f2wse.ir.printer import format_region
+from f2wse.ir.refusal import Refusal
+from f2wse.ir.spelling import nominal_settings
 from f2wse.passes.pipeline import Pass
 from f2wse.recursion import deep_recursion
 
 PASSES = ("analysis", *Pass)  # these leave stencil IR
+MLIR = "mlir"
 STAGES = (*LOOP_STAGES, *PASSES)  # what --emit takes, in the order in which they run
 
 
@@ -32,6 +37,8 @@ def explain_files(
     request: Request,
 ) -> list[str]:
     """Gives the lines to print. The output folder serves only as a cache."""
+    if emit == MLIR:
+        require_xdsl(paths[0])
     inputs, memory = read_inputs(paths, options), Memory(read_cache(folder).parsed)
     product = produce(inputs, options, memory)
     with deep_recursion():
@@ -41,8 +48,35 @@ def explain_files(
             write_own_file(html, page(explanation).encode(), lambda held: signature in held, inputs.paths)
         if explanation and not emit:
             return list(terminal.lines(explanation))
-        texts = list(_emitted(product, emit))
-    return texts or ["# Nothing was offloaded; without --emit, explain says why."]
+        texts = list(_exported(product) if emit == MLIR else _emitted(product, emit))
+    comment = "//" if emit == MLIR else "#"
+    return texts or [f"{comment} Nothing was offloaded; without --emit, explain says why."]
+
+
+def _exported(product: Product) -> Iterator[str]:
+    """The whole output is one MLIR file, so all else in it is a comment."""
+    from f2wse.mlir.writer import value_name, write_region
+
+    def comment(text: str) -> str:
+        return "// " + " ".join(text.splitlines())
+
+    for region in (compiled.region for compiled in product.regions):
+        yield comment(f"{region.source.file}:{region.source.line}: region {region.name}")
+        try:
+            text = write_region(region, sizes_of(region))
+        except Refusal as refusal:
+            yield comment(f"Not expressed: {refusal.source.file}:{refusal.source.line}: {refusal.reason}")
+            continue
+        if nominal := nominal_settings(region):
+            yield comment(f"Only for these nominal sizes, which --set changes: {', '.join(nominal)}")
+        arguments = {scalar.name for scalar in region.scalars if scalar.intent is not Intent.LOCAL}
+        arguments.update(field.name for field in region.fields)
+        yield from (
+            comment(f"{value_name(name)} is {spelled}")
+            for name, spelled in region.spellings
+            if name in arguments
+        )
+        yield text
 
 
 def _emitted(product: Product, wanted: str | None) -> Iterator[str]:
@@ -52,7 +86,9 @@ def _emitted(product: Product, wanted: str | None) -> Iterator[str]:
         if wanted not in PASSES:
             yield from _loop_ir(history, wanted)
         if history.region:
-            yield from _stencil_ir(regions[history.region], wanted)
+            yield from _stencil_ir(regions.pop(history.region), wanted)
+    for kernel in regions.values():  # these have no Fortran, and so no loop IR
+        yield from _stencil_ir(kernel, wanted if wanted in ("all", *PASSES) else PASSES[0])
 
 
 def _loop_ir(history: History, wanted: str | None) -> Iterator[str]:

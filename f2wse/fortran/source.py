@@ -91,7 +91,7 @@ def read_source(
     path: Path, include_dirs: Sequence[Path], defines: Sequence[str], dialect: Dialect = BY_SUFFIX
 ) -> SourceFile:
     """Raises InputError."""
-    data = _read_bytes(path)
+    data = read_bytes(path)
     fixed = dialect.is_fixed(path)
     meaning = dialect.meaning
     reader = _RowReader([path.parent, *include_dirs, *meaning.layout.include_dirs], fixed, meaning.layout)
@@ -117,7 +117,7 @@ def read_source(
     )
 
 
-def _read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path) -> bytes:
     try:
         if not stat.S_ISREG(path.stat().st_mode):
             raise error(
@@ -188,7 +188,7 @@ class _RowReader:
                 reason = f"{name} includes itself, or INCLUDE is nested more than {DEEPEST_INCLUDE} deep"
                 raise error(row.file, row.number, reason, Code.LIMIT)
             self.includes.append(found)
-            inner = self.rows(_read_bytes(found), str(found), included=True)
+            inner = self.rows(read_bytes(found), str(found), included=True)
             if self.bytes > MOST_BYTES or len(self.includes) > MOST_INCLUDES:
                 reason = f"a file may include {MOST_INCLUDES:,} others, and {MOST_BYTES:,} bytes in all"
                 raise error(row.file, row.number, reason, Code.LIMIT)

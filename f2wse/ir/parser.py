@@ -18,23 +18,26 @@ Tree = lark.Tree[Any]
 
 
 class IRSyntaxError(ValueError):
-    """Its text starts with `file:line: `."""
+    def __init__(self, file: str, line: int, reason: str) -> None:
+        super().__init__(f"{file}:{line}: {reason}")
+        self.reason = reason
+        self.source = ir.Source(file, line)
 
 
 def parse_region(text: str, file: str = "region.sir") -> ir.Region:
     """A statement without a position gets its own line in `text`, which is taken to be `file`."""
     version = re.match(r"(?:\s|#[^\n]*\n)*stencil_ir\s+([0-9]{1,9})\b", text)
     if version and int(version[1]) != FORMAT:
-        raise IRSyntaxError(f"{file}:1: this is IR format {version[1]}, and f2wse reads format {FORMAT}")
+        raise IRSyntaxError(file, 1, f"this is IR format {version[1]}, and f2wse reads format {FORMAT}")
     try:
         return _Reader(file).region(_parser().parse(text))
     except lark.UnexpectedToken as error:
         found = "end of text" if error.token.type == "$END" else repr(str(error.token))
-        raise IRSyntaxError(f"{file}:{error.line}: unexpected {found}") from None
+        raise IRSyntaxError(file, error.line, f"unexpected {found}") from None
     except lark.UnexpectedCharacters as error:
-        raise IRSyntaxError(f"{file}:{error.line}: unexpected {error.char!r}") from None
+        raise IRSyntaxError(file, error.line, f"unexpected {error.char!r}") from None
     except RecursionError:
-        raise IRSyntaxError(f"{file}:1: the text is nested too deeply") from None
+        raise IRSyntaxError(file, 1, "the text is nested too deeply") from None
 
 
 @functools.cache
@@ -74,7 +77,7 @@ class _Reader:
         self.fields: dict[str, tuple[ir.Type, tuple[int, ...]]] = {}
 
     def error(self, tree: Tree, reason: str) -> IRSyntaxError:
-        return IRSyntaxError(f"{self.text_file}:{tree.meta.line}: {reason}")
+        return IRSyntaxError(self.text_file, tree.meta.line, reason)
 
     def region(self, tree: Any) -> ir.Region:
         _, name, rank, position, declarations, body = tree.children
