@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from emulator.harness import compile_row, fetch, running, statistics
+from emulator.harness import compile_row, fetch, run_row, running, statistics
 
 from f2wse.emulator.machine import bank, datapath
 
@@ -70,3 +70,22 @@ def test_a_backlog_changes_nothing(tmp_path, monkeypatch, longest, elements, see
     sizes.clear()
     monkeypatch.setattr(bank.Bank, "is_shared", False)
     assert outcome() == put_off and not sizes
+
+
+def test_a_fold_takes_its_elements_in_order(tmp_path):
+    source = """fn main() void {
+      const x = @as(f32, place.get_x_coord());
+      for (@range(i16, 60)) |n| { out[n] = @as(f32, n * n * (n % 3 - 1) + 1) / (x + 7.0); }
+      var sum: f32 = 0.1; var rest: f32 = 0.2;
+      @fadds(&sum, sum, vec(&out, 60));
+      @fsubs(&rest, rest, @get_dsd(mem4d_dsd, .{ .tensor_access = |i, j|{5, 6} -> out[i + 10 * j] }));
+      out[60] = sum; out[61] = rest;
+      sys.unblock_cmd_stream();
+    }"""
+    for out in run_row(tmp_path, source, width=3):
+        total, rest = np.float32(0.1), np.float32(0.2)
+        for term in out[:60]:
+            total += term
+        for term in out[:60].reshape(6, 10).T[:5].ravel():
+            rest -= term
+        assert (out[60], out[61]) == (total, rest)

@@ -163,7 +163,9 @@ class Context:
         return f"pack('<{storage_code(type_)}', int({code}))"
 
     def join(self, type_: t.Type, parts: list[str]) -> str:
+        """A part is bytes, or a float, which NumPy lets stand for its bytes."""
         if isinstance(type_, t.Struct):
             sizes = [b - a for a, b in zip(type_.offsets, type_.offsets[1:], strict=False)]
-            parts = [f"({part}).ljust({size}, b'\\0')" for part, size in zip(parts, sizes, strict=True)]
+            gaps = [size - t.size_of(field) for size, field in zip(sizes, type_.types, strict=True)]
+            parts = [f"{part}, bytes({gap})" if gap else part for part, gap in zip(parts, gaps, strict=True)]
         return f"b''.join([{', '.join(parts)}])"

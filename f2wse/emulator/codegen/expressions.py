@@ -94,7 +94,9 @@ class Expressions:
                 continue
             root, name = ir.root_of(place), self.temporary()
             array = root.variable.name if isinstance(root, ir.Var) else str(place.array.type)
-            inside = f"0 <= ({name} := {self.value(subscript)}) < {extent}"
+            index = self.value(subscript)
+            name, index = (index, index) if index.isidentifier() else (name, f"({name} := {index})")
+            inside = f"0 <= {index} < {extent}"
             address += f" + ({name} if {inside} else out_of_bounds({name}, {extent}, {array!r})) * {scale}"
         return address
 
@@ -103,6 +105,8 @@ class Expressions:
         address, size = self.address(place), t.size_of(place.type)
         root = ir.root_of(place)
         if isinstance(root, ir.Var | ir.Spill) and root.variable not in self.context.reachable.addressed:
+            return address
+        if not writing and _is_constant(root):  # no operation may write it
             return address
         if address.isdigit():
             return f"pe.touch({address}, {size}, {writing}) if flying or backlog else {address}"
@@ -129,6 +133,8 @@ class Expressions:
         address = self._guarded(place, False)
         if t.is_aggregate(place.type):
             self.cycles += self.timing.scalar * size / 4
+            if address.isdigit():
+                return f"memory[{address}:{int(address) + size}].tobytes()"
             return f"pe.load_bytes({address}, {size})"
         self.cycles += self.timing.scalar
         root = ir.root_of(place)
@@ -153,6 +159,8 @@ class Expressions:
         address = self._guarded(place, True)
         if t.is_aggregate(place.type):
             self.cycles += self.timing.scalar * t.size_of(place.type) / 4
+            if address.isdigit():
+                return f"memory[{address}:{int(address) + t.size_of(place.type)}] = {code}"
             return f"pe.store_bytes({address}, {code})"
         self.cycles += self.timing.scalar
         if place.type in t.DSDS:
@@ -165,8 +173,13 @@ class Expressions:
         return f"({self.address(node.place, accessed=False)})"
 
     def _aggregate(self, node: ir.Aggregate) -> str:
+        parts = [(item.type, self.value(item)) for item in node.items]
         return self.context.join(
-            node.type, [self.context.to_bytes(i.type, self.value(i)) for i in node.items]
+            node.type,
+            [
+                code if isinstance(kind, t.Float) else self.context.to_bytes(kind, code)
+                for kind, code in parts
+            ],
         )
 
     # Arithmetic
@@ -304,6 +317,13 @@ class Expressions:
             return self._fitted(f"int({code})", node.type) if isinstance(node.type, t.Int) else code
         self.cycles += self.timing.scalar
         return f"pe.{node.name}({arguments})"
+
+
+def _is_constant(root: ir.Place) -> bool:
+    if isinstance(root, ir.Target) and isinstance(root.pointer, ir.Const):
+        address = root.pointer.value
+        return isinstance(address, ir.Address) and not address.variable.mutable
+    return isinstance(root, ir.Var) and not root.variable.mutable
 
 
 def _sum(address: str, offset: str) -> str:

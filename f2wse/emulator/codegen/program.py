@@ -49,8 +49,8 @@ def _module(program: Code, arithmetic: Arithmetic) -> tuple[ProgramInfo, str]:
         *("IMAGE = [", *image, "]"),
         "def build(pe):",
         "    run, start, locate = pe.run, pe.start, pe.image.map.locate",
-        "    flying, backlog = pe.flying, pe.backlog",
-        *(f"    mem{code} = pe.cells({code!r})" for code in sorted(context.views)),
+        "    flying, backlog, memory = pe.flying, pe.backlog, pe.memory",
+        *(f"    mem{code} = cells(memory, {code!r})" for code in sorted(context.views)),
         *variables,
     ]
     lines = [

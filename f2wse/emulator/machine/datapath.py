@@ -6,8 +6,6 @@ import itertools
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from f2wse.emulator.cycles import Timing
 from f2wse.emulator.machine.descriptors import FabricIn, FabricOut, Fixed, Key, SeriesKey, Site
 from f2wse.emulator.machine.faults import Fault
@@ -51,12 +49,8 @@ class Datapath:
 
     # Scalar accesses
 
-    def cells(self, code: str) -> Any:
-        """Memory as an array of one scalar type. Floats stay NumPy scalars; integers become Python's."""
-        return np.frombuffer(self.memory, code) if code in "ef" else self.memory.cast(code)  # type: ignore[call-overload]
-
     def load_bytes(self, address: int, size: int) -> bytes:
-        return bytes(self.memory[address : address + size])
+        return self.memory[address : address + size].tobytes()
 
     def store_bytes(self, address: int, data: bytes) -> int:
         if self.backlog_objects & self.image.map.bits[address >> 1]:

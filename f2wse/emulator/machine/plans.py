@@ -7,7 +7,7 @@ import math
 import operator
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -143,6 +143,8 @@ class Plans(dict[Key, Plan]):
                 plan.execute = _at_once(plan)
                 # NumPy has a quick way for one-dimensional operands, which those of a batch never are.
                 plan.least_batch = 5 if len(shape) == 1 and isinstance(plan.kernel, np.ufunc) else 2
+            elif _is_fold(plan):
+                plan.execute, plan.least_batch = _folding(plan), 2
             else:
                 plan.execute = _in_pieces(plan)
         elif not plan.in_order and all(dtype.itemsize == 4 for dtype in plan.dtypes):
@@ -289,6 +291,32 @@ def independent_length(access: Access) -> int:
         return access.count
     inner = access.shape[-1]
     return inner if access.strides[-1] else 1
+
+
+def _is_fold(plan: Plan) -> bool:
+    """Whether it has the form `x = x op vector`, as a sum has."""
+    out, first, *others = plan.operands
+    vector = others[0] if len(others) == 1 else None
+    if not (isinstance(out, Access) and isinstance(vector, Access) and isinstance(plan.kernel, np.ufunc)):
+        return False
+    is_alike = vector.shape == out.shape and vector.dtype == out.dtype and not any(out.strides)
+    return first is out and is_alike and not vector.words & out.words
+
+
+def _folding(plan: Plan) -> Callable[[Views, Any], Any]:
+    """NumPy's `accumulate` takes the elements in order, as the PE does. Its `reduce` would not."""
+    kernel: Any = plan.kernel
+    out, _, vector = cast(tuple[Access, ...], plan.operands)
+    corner: Any = (..., *[0] * len(out.shape))
+
+    def execute(views: Views, _: Any) -> None:
+        total = views[out][corner]
+        terms = np.empty((*total.shape, plan.count + 1), out.dtype)
+        terms[..., 0] = total
+        terms[..., 1:] = views[vector].reshape(*total.shape, plan.count)
+        total[...] = kernel.accumulate(terms, -1, out.dtype)[..., -1]
+
+    return execute
 
 
 def _in_pieces(plan: Plan) -> Callable[[Views, Any], Any]:

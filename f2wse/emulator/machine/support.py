@@ -22,6 +22,8 @@ TYPES: dict[str, Any] = {
     "u32": np.uint32,
 }
 
+_WORD = memoryview(bytearray(8))
+
 
 @dataclass(slots=True)
 class Entry:
@@ -45,6 +47,14 @@ class Entries(NamedTuple):
     handlers: dict[tuple[str, int], Entry]
     functions: dict[str, Entry]
     symbols: dict[str, Symbol]
+
+
+def cells(memory: memoryview, code: str) -> Any:
+    """Memory as an array of one scalar type. Floats stay NumPy scalars; integers become Python's."""
+    return np.frombuffer(memory, code) if code in "ef" else memory.cast(code)  # type: ignore[call-overload]
+
+
+_CELLS = {code: cells(_WORD, code) for code in "efbBhHiIqQ"}
 
 
 def out_of_bounds(index: int, extent: int, name: str) -> NoReturn:
@@ -80,8 +90,8 @@ def truncate(value: Any, low: int, high: int, type_name: str) -> int:
 
 
 def reinterpret(value: Any, source: str, target: str) -> Any:
-    result = np.dtype(source).type(value).view(target)
-    return result if target in "ef" else int(result)
+    _CELLS[source][0] = value
+    return _CELLS[target][0]
 
 
 def checked_range(start: int, stop: int, step: int) -> range:
@@ -118,7 +128,7 @@ _MATH: dict[str, Callable[..., Any]] = {
 
 def namespace(flush: bool) -> dict[str, Any]:
     own = (Entry, Symbol, Entries, out_of_bounds, overflow, unset, null_function, quotient, remainder)
-    others = (truncate, reinterpret, checked_range, GeneratorType, struct.pack)
+    others = (cells, truncate, reinterpret, checked_range, GeneratorType, struct.pack)
     arrays = (np.array, np.where, np.logical_and, np.logical_or, np.logical_not)
     return {
         **{name: value for name, value in vars(descriptors).items() if not name.startswith("_")},
