@@ -61,7 +61,6 @@ class Log:
         began = time.monotonic()
         number = self.device.run()
         self.seconds = time.monotonic() - began + self.seconds * (not is_start)
-        self.is_running = bool(number)
         if is_start and self.layout["timed"]:
             self._count(*map(self.device.get, START))
             self.cycles = 0
@@ -69,6 +68,7 @@ class Log:
             self.stops.extend(self._entries())
             if number:
                 self._empty()
+        self.is_running = bool(number)  # unless the log has held a lost value
         if number in self.layout["timed"]:
             self.stops.append((number, {CYCLES: self._count(*map(self.device.get, NOW))}))
         elif number != self.layout["drain"]:

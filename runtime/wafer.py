@@ -10,13 +10,44 @@ from typing import Any
 import numpy as np
 
 FORMAT = 1
-VALUES: dict[str, Any] = {"f32": np.float32, "i32": np.int32, "bool": np.bool_}
-STORED: dict[str, Any] = {"f32": np.float32, "i32": np.int32, "bool": np.int32}
+VALUES: dict[str, Any] = {"f32": np.float32, "f64": np.float64, "i32": np.int32, "bool": np.bool_}
+STORED: dict[str, Any] = {"f32": np.float32, "f64": np.float32, "i32": np.int32, "bool": np.int32}
 ROLES = ("y", "x", "z")  # the order of memcpy's ROW_MAJOR: rows of PEs, PEs, words
+STAND_IN, STAND_INS = 2.0**128, 2**24  # whole multiples of the first, below the second, are stand-ins
 
 
 class Fault(Exception):
-    """The device stopped because one of the region's checks failed."""
+    """The device stopped because one of the region's checks failed, or it has lost a value."""
+
+
+def to_words(values: Any, kind: str) -> Any:
+    """With one more dimension, which has the high and the low word of an f64, or else the one word."""
+    if kind != "f64":
+        return np.asarray(values, STORED[kind])[..., None]
+    with np.errstate(all="ignore"):
+        values = np.asarray(values, np.float64)
+        high = values.astype(np.float32)
+        low = (values - high).astype(np.float32)
+        # A low word that was rounded up to a tie may belong to the next high word.
+        nearest = np.where((low == 0) | ~np.isfinite(high + low), high, high + low)
+        low = np.where(np.isfinite(high), (high - nearest) + low, 0)
+        multiple = np.clip(np.rint(np.abs(values) / STAND_IN), 1, STAND_INS - 1)
+        low = np.where(np.isinf(high) & np.isfinite(values), np.sign(values) * (multiple - STAND_INS), low)
+        return np.stack([nearest, np.where(np.abs(low) < 2.0**-126, 0, low)], -1).astype(np.float32)
+
+
+def from_words(words: Any, kind: str) -> Any:
+    """A lost pair, whose low word is not finite, becomes NaN."""
+    if kind != "f64":
+        return words[..., 0].astype(VALUES[kind])
+    with np.errstate(all="ignore"):
+        high, low = (words[..., part].astype(np.float64) for part in (0, 1))
+        total = np.where(np.isinf(high), (np.sign(high) * STAND_INS + low) * STAND_IN, high + low)
+        return np.where(low == 0, high, np.where(np.isfinite(low), total, np.nan))
+
+
+def _width(kind: str) -> int:
+    return 2 if kind == "f64" else 1
 
 
 class Wafer:
@@ -60,12 +91,15 @@ class Wafer:
             return self._fetch_field(name)
         if name in self.manifest["tables"]:
             return self._fetch_table(name)
-        return VALUES[self.manifest["slots"][f"s_{name}"]["type"]](self._word(f"s_{name}"))
+        return self._word(f"s_{name}")
 
     def first_words(self, table: str, count: int) -> Any:
-        """Of a table with one dimension and no window."""
-        kind = STORED[self.manifest["tables"][table]["type"]]
-        return self._fetch(f"t_{table}", 1, 1, count, kind) if count else np.zeros(0, kind)
+        """The first elements that the device holds of a table, in one dimension."""
+        kind = self.manifest["tables"][table]["type"]
+        if not count:
+            return np.zeros(0, VALUES[kind])
+        words = self._fetch(f"t_{table}", 1, 1, count * _width(kind), STORED[kind])
+        return self._values(words.reshape(count, -1), kind)
 
     def run(self) -> int:
         """Starts or resumes. Returns 0 at the end, or the number of the call-out that the device waits at."""
@@ -83,6 +117,8 @@ class Wafer:
         while True:
             stop = self._launch()
             self.paused = stop["kind"] in ("call-out", "page")
+            lost, (width, height) = self.manifest.get("lost", ""), self.manifest["pes"]
+            self._stop_if(bool(lost) and self._fetch(lost, width, height, 1, np.int32).any())
             if stop["kind"] == "fault":
                 raise Fault(stop["reason"])
             if stop["kind"] != "page":
@@ -108,19 +144,29 @@ class Wafer:
             words[:] = self._fetch(f"host_{kind}", 1, 1, words.size, words.dtype)
         return self.manifest["stops"][self._word("status")]
 
+    def _values(self, words: Any, kind: str) -> Any:
+        self._stop_if(kind == "f64" and not np.isfinite(words[..., 1]).all())
+        return from_words(words, kind)
+
+    def _stop_if(self, has_lost: bool) -> None:
+        if has_lost:
+            self.paused = False
+            raise Fault("a real(8) value has left the range of the device")
+
     # Scalars
 
-    def _slot(self, variable: str) -> tuple[Any, int]:
+    def _slot(self, variable: str) -> tuple[Any, str]:
+        """A view of its words, and its type."""
         slot = self.manifest["slots"][variable]
-        return self.words["f32" if slot["type"] == "f32" else "i32"], slot["index"]
+        words = self.words["f32" if STORED[slot["type"]] is np.float32 else "i32"]
+        return words[slot["index"] :][: _width(slot["type"])], slot["type"]
 
     def _word(self, variable: str) -> Any:
-        words, index = self._slot(variable)
-        return words[index]
+        return self._values(*self._slot(variable))[()]
 
     def _set_word(self, variable: str, value: Any) -> None:
-        words, index = self._slot(variable)
-        words[index] = value
+        words, kind = self._slot(variable)
+        words[:] = to_words(value, kind)
         self.changed.add("f32" if words.dtype == np.float32 else "i32")
 
     # Fields
@@ -149,23 +195,25 @@ class Wafer:
         return order, tiling, tuple(on_host), tuple(on_grid.values())
 
     def _places(self, name: str) -> Any:
-        """Where each cell of a tile lies among the field's words, by y, x and z. The rest are ghosts."""
+        """Where each cell's words lie among the field's, by y, x, z and word. The rest are ghosts."""
         field = self.manifest["fields"][name]
         places = np.full((1, 1, 1), field["start"])
         for number, stride in zip(field["axes"], field["strides"]):  # noqa: B905, for the SDK's older Python
             axis = self.manifest["axes"][number]
             shape = [axis["tile"] if role == axis["role"] else 1 for role in ROLES]
             places = places + stride * np.arange(axis["tile"]).reshape(shape)
-        return places
+        return places[..., None] + field.get("plane", 0) * np.arange(_width(field["type"]))
 
     def _send_field(self, name: str, value: Any) -> None:
         order, tiling, on_host, on_grid = self._geometry(name)
         self.kept[self._buffer(name)] = value
         (rows, ty), (columns, tx), (_, tz) = tiling.values()
-        grid = np.zeros((rows * ty, columns * tx, tz), STORED[self.manifest["fields"][name]["type"]])
+        field = self.manifest["fields"][name]
+        grid = np.zeros((rows * ty, columns * tx, tz), VALUES[field["type"]])
         grid[on_grid] = value.transpose(order)[on_host].reshape(grid[on_grid].shape)
-        tiles = np.zeros((rows, columns, self.manifest["fields"][name]["words"]), grid.dtype)
-        tiles[:, :, self._places(name)] = grid.reshape(rows, ty, columns, tx, tz).transpose(0, 2, 1, 3, 4)
+        cells = grid.reshape(rows, ty, columns, tx, tz).transpose(0, 2, 1, 3, 4)
+        tiles = np.zeros((rows, columns, field["words"]), STORED[field["type"]])
+        tiles[:, :, self._places(name)] = to_words(cells, field["type"])
         self._send(self._buffer(name), tiles)
 
     def _fetch_field(self, name: str) -> Any:
@@ -173,7 +221,7 @@ class Wafer:
         order, tiling, on_host, on_grid = self._geometry(name)
         (rows, ty), (columns, tx), (_, tz) = tiling.values()
         tiles = self._fetch(self._buffer(name), columns, rows, field["words"], STORED[field["type"]])
-        tiles = tiles.reshape(rows, columns, -1)[:, :, self._places(name)]
+        tiles = self._values(tiles.reshape(rows, columns, -1)[:, :, self._places(name)], field["type"])
         grid = tiles.transpose(0, 2, 1, 3, 4).reshape(rows * ty, columns * tx, tz)
         value = np.zeros([max(0, high - low + 1) for low, high in field["bounds"]], VALUES[field["type"]])
         value[...] = self.kept.get(self._buffer(name), 0)
@@ -194,10 +242,10 @@ class Wafer:
     def _send_table(self, name: str) -> None:
         table, whole = self.manifest["tables"][name], self.kept[f"t_{name}"]
         in_whole, on_device = self._window(name, whole)
-        words = np.zeros(table["shape"], STORED[table["type"]])
-        words[on_device] = whole[in_whole]
+        values = np.zeros(table["shape"], VALUES[table["type"]])
+        values[on_device] = whole[in_whole]
         if whole[in_whole].size:
-            self._send(f"t_{name}", words[on_device[0]].reshape(1, 1, -1))
+            self._send(f"t_{name}", to_words(values[on_device[0]], table["type"]).reshape(1, 1, -1))
 
     def _fetch_table(self, name: str) -> Any:
         table = self.manifest["tables"][name]
@@ -210,8 +258,7 @@ class Wafer:
         in_whole, on_device = self._window(name, whole)
         if whole[in_whole].size:
             shape = [on_device[0].stop, *table["shape"][1:]]
-            words = self._fetch(f"t_{name}", 1, 1, int(np.prod(shape)), STORED[table["type"]])
-            whole[in_whole] = words.reshape(shape)[on_device]
+            whole[in_whole] = self.first_words(name, int(np.prod(shape))).reshape(shape)[on_device]
         return whole.copy()
 
     def _move_window(self, name: str, wanted: int) -> None:

@@ -1,12 +1,11 @@
 """From a region and its sizes to the files of a device program."""
 
 import json
-import math
 import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from f2wse.backend.allocate.memory import WORD, table_shapes
+from f2wse.backend.allocate.memory import WORD, field_words, table_words
 from f2wse.backend.choose.cost import Cost, step_cost
 from f2wse.backend.ladder import Attempt, attempts, unhoisted, with_longer_log
 from f2wse.backend.linalg import compile_library
@@ -15,7 +14,7 @@ from f2wse.backend.target import PE_BYTES, Target
 from f2wse.backend.write.listing import Listing
 from f2wse.codes import Code
 from f2wse.ir.library import library_calls
-from f2wse.ir.nodes import Apply, Read, Reduce, Region, Scaled
+from f2wse.ir.nodes import Apply, Read, Reduce, Region, Scaled, Type
 from f2wse.ir.refusal import Refusal
 from f2wse.ir.walk import statements, subexpressions
 from f2wse.passes.pipeline import Pass, final, run_passes
@@ -42,6 +41,8 @@ class Program:
 def compile_region(region: Region, sizes: Mapping[str, int], target: Target) -> Program:
     """Raises Refusal if the region cannot run with these sizes."""
     if library_calls(region):
+        if any(table.type is Type.DOUBLE for table in region.tables):
+            raise Refusal(Code.PRECISION, "the linear algebra kernels take only real(4)", region.source)
         return Program(*compile_library(region, sizes, target))
     with deep_recursion():
         passes = run_passes(region, sizes, target.optimise)
@@ -83,8 +84,8 @@ def _misfit(region: Region, attempt: Attempt) -> str:
             f"its arrays need {attempt.needed:,} more on each of {_dimensions(placement.pes)} PEs; "
             "no grid is small enough, so split the loop"
         )
-    tables = {name: math.prod(shape) for name, shape in table_shapes(region).items()}
-    words = {array.name: placement.words(array.axes) for array in region.fields} | tables
+    tables = table_words(region)
+    words = field_words(region, placement) | tables
     names = list(dict.fromkeys(map(region.spelled, sorted(words, key=lambda name: -words[name]))))
     if len(names) > MOST_NAMES + 1:
         names[MOST_NAMES:] = [f"{len(names) - MOST_NAMES} other arrays"]

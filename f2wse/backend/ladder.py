@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 
-from f2wse.backend.allocate.memory import WORD, allocate
+from f2wse.backend.allocate.memory import WORD, Registers, allocate, field_bytes
 from f2wse.backend.arithmetic.vectorise import longest_routine
 from f2wse.backend.choose.choice import cheapest
 from f2wse.backend.lower.to_plan import lower
@@ -22,6 +23,7 @@ from f2wse.passes.pipeline import Pass, final
 from f2wse.passes.view_expansion import expand_views
 
 SMALLEST_CHUNK = 16  # cells; a shorter one spends most of its time starting operations
+SHORT_STRIP, SHORTEST_STRIP = 64, 16  # cells; likewise for pairs, and the second only in a frugal plan
 QUICKER_IN_BYTECODE = 256  # cells of a tile, from which an instruction takes less time than a loop over them
 # No rung of the same kind takes a fifth off the code, beside giving up the routines of vectors.csl.
 HOPELESS, ROUTINES_BYTES = 1.25, 24_000
@@ -36,6 +38,7 @@ class Attempt:
     written: Written
     needed: int  # bytes of arrays
     chunk_bytes: int  # of those, in buffers that shrink with the chunks
+    registers: Registers
     room: int
     log: Mapping[str, object] | None  # what log.json says, if the program keeps a log
 
@@ -65,13 +68,10 @@ def attempts(
     plain: Mapping[Pass, Region] = unhoisted(passes)
     region = final(plain)
 
-    def field_bytes(placement: Placement) -> int:
-        return WORD * sum(placement.words(array.axes) for array in region.fields)
-
     def possible(candidates: Iterator[Placement]) -> list[Placement]:
         options = list(candidates)
-        fitting = [placement for placement in options if field_bytes(placement) <= target.array_bytes]
-        return fitting or [min(options, key=field_bytes)]
+        fitting = [placement for placement in options if field_bytes(region, placement) <= target.array_bytes]
+        return fitting or [min(options, key=partial(field_bytes, region))]
 
     if final(passes) == region:
         plain = passes
@@ -80,7 +80,7 @@ def attempts(
     is_free = not (target.preferred or target.roles)
     if is_free and (chosen := cheapest(final(passes), usual, grid, target)):
         for style in (*lavish, usual):
-            yield from _written(passes, sizes, target, chosen, style)
+            yield from _in_strips_that_fit(passes, sizes, target, chosen, style)
     fast = [(passes, style) for style in lavish]
     fast += [(passes, usual)] * (plain is not passes) + [(plain, usual)] * target.optimise
     savings = product(sorted({usual.mapped, True}), (True, False))
@@ -137,16 +137,36 @@ def _in_chunks_if_need_be(
     """A frugal plan that does not fit is tried with half columns, then with chunks that have room."""
     column = next((axis.tile for axis in placement.axes if axis.role == "z"), 1)
     while True:
-        for last in _written(passes, sizes, target, placement, style):
+        for last in _in_strips_that_fit(passes, sizes, target, placement, style):
             yield last
         size = math.ceil(column / 2)
         if style.chunk:
             spare = last.room - (last.needed - last.chunk_bytes)
             size = min(style.chunk * spare // max(1, last.chunk_bytes), style.chunk * 3 // 4)
-        fields = WORD * sum(placement.words(array.axes) for array in final(passes).fields)
+        fields = field_bytes(final(passes), placement)
         if not style.frugal or size < SMALLEST_CHUNK or fields > last.room:
             return
         style = replace(style, chunk=size)
+
+
+def _in_strips_that_fit(
+    passes: Mapping[Pass, Region],
+    sizes: Mapping[str, int],
+    target: Target,
+    placement: Placement,
+    style: Style,
+) -> Iterator[Attempt]:
+    """A plan is tried again with shorter registers for pairs, if that could make it fit."""
+    least = SHORTEST_STRIP if style.frugal or style.bytecode else SHORT_STRIP
+    while True:
+        strip = 0
+        for attempt in _written(passes, sizes, target, placement, style):
+            yield attempt
+            capacity, held = attempt.registers.capacity, WORD * attempt.registers.words
+            strip = max(strip, capacity * (held + attempt.room - attempt.needed) // max(1, held) // 4 * 4)
+        if not least <= strip < style.strip:
+            return
+        style = replace(style, strip=strip)
 
 
 def _written(
@@ -171,4 +191,6 @@ def _written(
                 )
                 room = target.room_beside(written.code_bytes)
                 needed, chunk_bytes = memory.array_bytes + written.slot_bytes, memory.chunk_bytes
-                yield Attempt(placement, plan, style, passes, written, needed, chunk_bytes, room, log)
+                yield Attempt(
+                    placement, plan, style, passes, written, needed, chunk_bytes, memory.registers, room, log
+                )

@@ -29,9 +29,14 @@ from f2wse.ir.walk import subexpressions
 from f2wse.passes.cells import Cells, Span
 
 
+def width(kind: Type) -> int:
+    """In words."""
+    return 2 if kind is Type.DOUBLE else 1
+
+
 @dataclass(frozen=True, slots=True)
 class Array:
-    """An array on every PE."""
+    """An array on every PE. One of pairs has all its high words first, and then the low ones."""
 
     type: Type
     axes: tuple[int, ...]
@@ -44,8 +49,13 @@ class Array:
         return self.length > 0
 
     @property
-    def words(self) -> int:
+    def plane(self) -> int:
+        """Its cells, and so the distance from a pair's high word to the low one."""
         return self.length or math.prod(last - first + 1 for first, last in self.cells.values())
+
+    @property
+    def words(self) -> int:
+        return width(self.type) * self.plane
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +93,35 @@ class Store:
     value: Expr
 
 
-Operation = Builtin | Mapped | Fold | Store
+@dataclass(frozen=True, slots=True)
+class Instruction:
+    """A routine of strip.csl. A number among its operands is a slot, and a text is a function of scalars."""
+
+    name: str
+    operands: tuple[Expr | int | str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Paired:
+    """A whole formula in double precision. Its instructions leave the value in the accumulator."""
+
+    target: Read | Reduction
+    instructions: tuple[Instruction, ...]
+    slots: int
+
+    @property
+    def ending(self) -> Instruction:
+        if not isinstance(self.target, Read):
+            return Instruction(f"fold_{self.target}")
+        return Instruction("store" if self.target.type is Type.DOUBLE else "store_words", (self.target,))
+
+    @property
+    def sources(self) -> list[Expr]:
+        operands = (operand for each in self.instructions for operand in each.operands)
+        return [operand for operand in operands if not isinstance(operand, int | str)]
+
+
+Operation = Builtin | Mapped | Fold | Store | Paired
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,14 +159,22 @@ class Kernel:
     label: str
     source: Source
     colours: tuple[Colour, ...] = ()  # if there are any, it visits only their points
+    strips: int = 1  # into which its operations on pairs cut a vector, along the slowest axis
+
+    @property
+    def shape(self) -> list[int]:
+        """The most cells that one of its vectors has along each axis, slowest first."""
+        halved = self.colours[0].axes if self.colours else ()
+        return [(e.most + 1) // 2 if e.axis in halved else e.most for e in self.extents if e.axis in self.run]
 
     @property
     def length(self) -> int:
-        """The most elements that one of its vectors has."""
-        halved = self.colours[0].axes if self.colours else ()
-        return math.prod(
-            (e.most + 1) // 2 if e.axis in halved else e.most for e in self.extents if e.axis in self.run
-        )
+        return math.prod(self.shape)
+
+    @property
+    def strip_length(self) -> int:
+        rows, *others = self.shape
+        return math.ceil(rows / self.strips) * math.prod(others)
 
 
 @dataclass(frozen=True, slots=True)
@@ -239,11 +285,14 @@ class Broadcast:
 
 @dataclass(frozen=True, slots=True)
 class LineReduce:
-    """Gives each element of an array of reals its sum or maximum over all the PEs along an axis."""
+    """Gives each element of an array of reals its sum or extreme over all the PEs along an axis."""
 
     array: str
     axis: int
-    operator: Literal["add", "max"]
+    operator: Reduction  # "min" only for pairs
+    # No builtin combines pairs. So they arrive in an array of their own, and a kernel folds that in.
+    arrived: str | None = None
+    kernel: Kernel | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -382,10 +431,17 @@ def all_steps(steps: Steps) -> Iterator[Step]:
                 yield from all_steps(block)
 
 
+def kernels_of(plan: Plan) -> Iterator[Kernel]:
+    steps = (
+        step.kernel if isinstance(step, Partial | LineReduce) else step for step in all_steps(plan.steps)
+    )
+    return (kernel for kernel in steps if isinstance(kernel, Kernel))
+
+
 def vectors(operation: Operation) -> list[Read]:
     """The arrays that the operation reads or writes."""
     match operation:
-        case Builtin():
+        case Builtin() | Paired():
             operands: list[object] = [operation.target, *operation.sources]
         case Mapped():
             operands = [operation.target, *(operand for _, operand in operation.inputs)]
@@ -399,8 +455,7 @@ def vectors(operation: Operation) -> list[Read]:
 def arrays_in(step: Step) -> list[str]:
     """The arrays that the step itself uses, not those of its inner blocks."""
     match step:
-        case Kernel() | Partial():
-            kernel = step if isinstance(step, Kernel) else step.kernel
+        case (Kernel() as kernel) | Partial(kernel=kernel) | LineReduce(kernel=Kernel() as kernel):
             return [read.field for operation in kernel.operations for read in vectors(operation)]
         case Exchange():
             return [window.array for message in step.messages for window in message.windows]

@@ -16,6 +16,7 @@ from f2wse.folder.ledger import Files
 from f2wse.folder.options import Options, Settings
 from f2wse.folder.region import region_files, target_for
 from f2wse.fortran.grammar import Memory, remembering
+from f2wse.ir.library import library_calls
 from f2wse.ir.nodes import Region, Source
 from f2wse.ir.printer import format_region
 from f2wse.ir.refusal import Refusal
@@ -122,7 +123,7 @@ class _Compiler:
 
     def _compile(self, region: Region) -> Compiled:
         sizes = sizes_of(region)
-        if self.is_numpy and ": f64" in format_region(region):
+        if self.is_numpy and library_calls(region) and ": f64" in format_region(region):
             return Compiled(region, (), _NO_PROGRAM, {"region.sir": format_region(region).encode()})
         program = compile_region(region, sizes, self.target)
         return Compiled(region, (), program, region_files(region, sizes, self.target.arch, program))

@@ -172,6 +172,8 @@ class Visit:
             yield
         except Refusal as refusal:
             self.decline(refusal)
+        except DeviceFault as fault:  # a value that was fetched is lost
+            self.decline(Refusal(Code.FAULT, str(fault), source))
         except DeviceLost as loss:
             self.device, failure = None, Refusal(loss.code, loss.reason, source)
             self.devices.lose(failure)

@@ -118,6 +118,8 @@ _LOWERED: dict[str, _Results] = {
     "estimate": {(REAL,): REAL},
     "reciprocal": {(REAL,): REAL},
     "quotient": {(REAL, REAL, REAL): REAL},
+    "quick_add": {(DOUBLE, DOUBLE): DOUBLE},  # its error is relative to the larger operand
+    "truth": {(BOOL,): REAL},  # positive where a test of pairs holds
 }
 
 

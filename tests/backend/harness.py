@@ -20,7 +20,7 @@ from f2wse.ir.text import parse_region
 from f2wse.ir.verify import verify
 from f2wse.ir.walk import rewrite, statements
 
-TOLERANCE = 2e-5  # of the largest value
+TOLERANCES = {"float32": 2e-5, "float64": 2e-13}  # of the largest value
 
 
 def region_of(rank, text):
@@ -45,8 +45,8 @@ def irregular_inputs(region, seed=0, **given):
     random = np.random.default_rng(seed)
 
     def draw(kind, shape):
-        if kind is Type.REAL:
-            return random.uniform(-1, 1, shape).astype(np.float32)
+        if kind.is_real:
+            return random.uniform(-1, 1, shape).astype(np.float32 if kind is Type.REAL else np.float64)
         return random.integers(-5, 6, shape, np.int32) if kind is Type.INT else random.random(shape) < 0.5
 
     inputs = {size.name: np.int32(size.value) for size in region.sizes}
@@ -114,9 +114,9 @@ def assert_same(expected, seen):
         if name == "fault":
             continue
         assert (got.shape, got.dtype) == (want.shape, want.dtype), name
-        if want.dtype == np.float32:
+        if want.dtype.kind == "f":
             assert np.isfinite(want).all(), f"{name} is not finite, so it proves nothing"
-            limit = TOLERANCE * max(1.0, float(np.abs(want).max(initial=0)))
+            limit = TOLERANCES[want.dtype.name] * max(1.0, float(np.abs(want).max(initial=0)))
             np.testing.assert_allclose(got, want, rtol=0, atol=limit, err_msg=name)
         else:
             np.testing.assert_array_equal(got, want, err_msg=name)

@@ -1,6 +1,7 @@
 """Seeded random regions that use every node of the IR, stay in bounds, and keep their values small."""
 
 import random
+import re
 from itertools import pairwise
 
 from backend.harness import region_of
@@ -8,14 +9,20 @@ from backend.harness import region_of
 from f2wse.backend.target import Target
 
 
-def random_case(seed):
+def in_double(text):
+    """The same region in f64."""
+    text = re.sub(r"(\d\.\d+)(?:e([-+]?\d+))?", lambda number: f"{number[1]}d{number[2] or 0}", text)
+    return text.replace("f32", "f64").replace("real(", "double(")
+
+
+def random_case(seed, change=str):
     """A region and a target for it."""
     rng = random.Random(seed)
     writer = _Writer(rng)
     fabric = rng.choice(
         [None, None, (3, 2), (2, 3), (1, 1), (4, 1), (5, 4), (rng.randint(1, 8), rng.randint(1, 8))]
     )
-    return region_of(writer.rank, writer.region()), Target(rng.choice(["wse2", "wse3"]), fabric)
+    return region_of(writer.rank, change(writer.region())), Target(rng.choice(["wse2", "wse3"]), fabric)
 
 
 class _Writer:

@@ -1,9 +1,15 @@
 import pytest
 from backend.harness import compare
-from backend.random_regions import random_case
+from backend.random_regions import in_double, random_case
 
 
 @pytest.mark.parametrize("seed", range(30))
 def test_emitted_csl_agrees_with_the_evaluator(seed, tmp_path):
     region, target = random_case(seed)
+    compare(region, tmp_path, target, seed=seed)
+
+
+@pytest.mark.parametrize("seed", range(30, 34))
+def test_so_does_that_in_double_precision(seed, tmp_path):
+    region, target = random_case(seed, in_double)
     compare(region, tmp_path, target, seed=seed)

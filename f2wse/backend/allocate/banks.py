@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from f2wse.backend.allocate.layout import BANK_PERIOD, origin, strides
 from f2wse.backend.placement import Placement
-from f2wse.backend.plan import Array, Broadcast, Builtin, Kernel, Partial, Plan, all_steps
+from f2wse.backend.plan import Array, Broadcast, Builtin, Kernel, Plan, all_steps, kernels_of
 from f2wse.ir.nodes import Near, Read
 from f2wse.passes.cells import integer
 
@@ -38,11 +38,6 @@ def pacemaker(kernel: Kernel, arrays: Mapping[str, Array]) -> Read | None:
         return None
     mixed = (pair for pair in _pairs(kernel) if sum(arrays[read.field].is_vector for read in pair) == 1)
     return next((read for pair in mixed for read in pair if not arrays[read.field].is_vector), None)
-
-
-def kernels_of(plan: Plan) -> Iterator[Kernel]:
-    kernels = (step.kernel if isinstance(step, Partial) else step for step in all_steps(plan.steps))
-    return (kernel for kernel in kernels if isinstance(kernel, Kernel))
 
 
 def _pairs(kernel: Kernel) -> Iterator[tuple[Read, Read]]:

@@ -16,13 +16,13 @@ _ROUTINE = re.compile(r"\bmath\.(?!abs_|is[A-Z]|signbit_)(\w+)\(")
 _DIVISION = re.compile(r" [/%]=? ")
 _TABLE = re.compile(r"^const \w+.* = \[(\d+)\][fiu](16|32) ?\{", re.MULTILINE)
 _GENERIC = re.compile(r"fn \w+\([^{]*\b(?:anytype|comptime)\b")
-_NAME = re.compile(r"((?<=\w)\.)?\b(\w+)")
+_NAME = re.compile(r"(?:\b(\w+)\.)?\b(\w+)")
 
 
 class _Part(NamedTuple):
     tally: Tally
     own_names: frozenset[str]
-    other_names: frozenset[str]  # those that follow the name of a module
+    other_names: frozenset[tuple[str, str]]  # each with the name of a module before it
     is_generic: bool
 
 
@@ -46,7 +46,8 @@ def library_tally(
         copies = instances.get(module, 1) * (depth if part.is_generic and function in part.own_names else 1)
         total = total.plus(part.tally._replace(code=part.tally.code * copies))
         pending += [Call(module, name, call.variant) for name in part.own_names]
-        pending += [Call(other, name) for other in modules.keys() - {module} for name in part.other_names]
+        for owner, name in part.other_names:  # a module need not be named for its file
+            pending += [Call(other, name) for other in modules.keys() & {owner} or modules.keys() - {module}]
     return total
 
 
@@ -68,7 +69,7 @@ def _part(text: str) -> _Part:
     names = _NAME.findall(text.partition("(")[2] if text.startswith("fn ") else text)
     return _Part(
         Tally(code, frozenset(_ROUTINE.findall(text)), bool(_DIVISION.search(text))),
-        frozenset(name for member, name in names if not member),
-        frozenset(name for member, name in names if member),
+        frozenset(name for owner, name in names if not owner),
+        frozenset((owner, name) for owner, name in names if owner),
         bool(_GENERIC.match(text)),
     )

@@ -3,16 +3,20 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from f2wse.backend.allocate.banks import kernels_of, pacemaker, staggers
+from f2wse.backend.allocate.banks import pacemaker, staggers
 from f2wse.backend.allocate.layout import BANK_PERIOD, interchangeable
 from f2wse.backend.arithmetic.vectorise import routine_words
 from f2wse.backend.placement import Placement
 from f2wse.backend.plan import (
     Nested,
+    Paired,
     Plan,
     Steps,
     arrays_in,
+    kernels_of,
+    width,
 )
 from f2wse.ir.nodes import Bind, Region, Swap, Table, Type
 from f2wse.ir.walk import statements
@@ -21,6 +25,7 @@ from f2wse.passes.cells import integer
 WORD = 4
 SERIES_WORDS = 1024  # for the windows of all series together
 SMALLEST_WINDOW = 32
+REGISTER_VECTORS = 7  # that strip.csl has beside its slots
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +33,17 @@ class Buffer:
     name: str
     type: Type  # a logical is stored as an integer
     words: int
+
+
+class Registers(NamedTuple):
+    """Those of strip.csl."""
+
+    capacity: int  # cells
+    slots: int
+
+    @property
+    def words(self) -> int:
+        return (REGISTER_VECTORS + 2 * self.slots) * self.capacity + BANK_PERIOD * bool(self.capacity)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +56,7 @@ class Memory:
     array_bytes: int
     chunk_bytes: int  # of those, in buffers that shrink with the chunks
     choices: Mapping[str, tuple[str, ...]]  # of each view
+    registers: Registers
 
     def buffer_like(self, array: str) -> Buffer:
         """One of those that the array can be in."""
@@ -70,12 +87,37 @@ def allocate(region: Region, plan: Plan, placement: Placement) -> Memory:
     home |= _shared(lives, plan, sizes)
     buffers = tuple(dict.fromkeys(home.values()))
     shapes = table_shapes(region)
-    words = sum(buffer.words for buffer in buffers) + sum(map(math.prod, shapes.values()))
-    words += routine_words(plan)
+    words = sum(buffer.words for buffer in buffers) + sum(table_words(region).values())
+    registers = _registers(plan)
+    words += routine_words(plan) + registers.words
     whole = {home[name] for name in home if not (plan.arrays[name].is_chunk or plan.arrays[name].is_vector)}
     chunk_words = routine_words(plan) + sum(buffer.words for buffer in buffers if buffer not in whole)
     choices = {view.name: view.choices for view in views}
-    return Memory(buffers, home, starts, swapped, shapes, WORD * words, WORD * chunk_words, choices)
+    return Memory(
+        buffers, home, starts, swapped, shapes, WORD * words, WORD * chunk_words, choices, registers
+    )
+
+
+def _registers(plan: Plan) -> Registers:
+    uses = [
+        (k.strip_length, o.slots) for k in kernels_of(plan) for o in k.operations if isinstance(o, Paired)
+    ]
+    cells, slots = map(max, zip((0, 0), *uses, strict=True))
+    return Registers(math.ceil(cells / BANK_PERIOD) * BANK_PERIOD, slots)
+
+
+def field_words(region: Region, placement: Placement) -> dict[str, int]:
+    """Of each tile, without ghost cells."""
+    return {field.name: width(field.type) * placement.words(field.axes) for field in region.fields}
+
+
+def field_bytes(region: Region, placement: Placement) -> int:
+    return WORD * sum(field_words(region, placement).values())
+
+
+def table_words(region: Region) -> dict[str, int]:
+    shapes = table_shapes(region)
+    return {table.name: width(table.type) * math.prod(shapes[table.name]) for table in region.tables}
 
 
 def table_shapes(region: Region) -> dict[str, tuple[int, ...]]:
@@ -84,14 +126,14 @@ def table_shapes(region: Region) -> dict[str, tuple[int, ...]]:
     def shape(table: Table) -> tuple[int, ...]:
         fixed = {d: r for d, r in enumerate(table.bounds) if d != table.window}
         extents = {d: max(1, integer(r.high) - integer(r.low) + 1) for d, r in fixed.items()}
-        window = max(SMALLEST_WINDOW, share // math.prod(extents.values()))
+        window = max(SMALLEST_WINDOW, share // (width(table.type) * math.prod(extents.values())))
         return tuple(extents.get(d, window) for d in range(len(table.bounds)))
 
     return {table.name: shape(table) for table in region.tables}
 
 
 def _stored(kind: Type) -> Type:
-    return Type.REAL if kind is Type.REAL else Type.INT
+    return Type.REAL if kind.is_real else Type.INT
 
 
 def _lives(steps: Steps) -> dict[str, tuple[int, int]]:

@@ -22,8 +22,14 @@ class Divisions:
         stores = [s for s in statements(region.body) if isinstance(s, Apply | Reduce)]
         roots = [root for statement in statements(region.body) for root in expressions(statement)]
         truncated = set().union(*map(names_in, _uses(roots, _TRUNCATING)))
-        deciding = [*_uses(roots, DISCONTINUOUS), *(s.value for s in stores if writes([s]) & truncated)]
-        self._deciding = {_operands(division) for expr in deciding for division in _divisions(expr)}
+        stored = [store.value for store in stores if writes([store]) & truncated]
+        # The quick division of pairs is exact for quotients of 24 bits, which will do for a test of order.
+        self._deciding = {
+            _operands(division)
+            for kind, operators in ((Type.REAL, DISCONTINUOUS), (Type.DOUBLE, _TRUNCATING))
+            for expr in (*_uses(roots, operators), *stored)
+            for division in _divisions(expr, kind)
+        }
         self._divisors = Counter(d for s in stores for d in {each.args[1] for each in _divisions(s.value)})
 
     def decides(self, division: Op) -> bool:
@@ -48,9 +54,9 @@ def _uses(roots: Iterable[Expr], operators: frozenset[str]) -> Iterator[Op]:
                 pending += node.args
 
 
-def _divisions(expr: Expr) -> Iterator[Op]:
+def _divisions(expr: Expr, kind: Type = Type.REAL) -> Iterator[Op]:
     nodes = (node for node in subexpressions(expr) if isinstance(node, Op))
-    return (node for node in nodes if (node.name, node.type) == ("div", Type.REAL) and varies(node))
+    return (node for node in nodes if (node.name, node.type) == ("div", kind) and varies(node))
 
 
 def _operands(division: Op) -> tuple[frozenset[str], ...]:
@@ -75,6 +81,8 @@ def reciprocal(divisor: Const) -> Const | None:
     value = float(single(divisor))
     if not SMALLEST_REAL <= abs(value) <= 1 / SMALLEST_REAL:
         return None
+    if divisor.type is Type.DOUBLE:
+        return Const(1 / value, Type.DOUBLE) if is_power_of_two(divisor) else None
     factor = const(single(const(1 / value)))
     # The dividend holds the digits of both quotient and divisor, which leaves the quotient few of them.
     # The factor's error counts most at a power of two, and just below one.

@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from f2wse.backend.plan import Builtin, Fold, Kernel, Mapped, Operation, Partial, Plan, all_steps, vectors
+from f2wse.backend.arithmetic.pairs import is_paired, needs_strips, paired, with_truths
+from f2wse.backend.plan import Builtin, Fold, Mapped, Operation, Paired, Plan, kernels_of, vectors
 from f2wse.ir.nodes import Const, Expr, Op, Read, Reduction, Type
 from f2wse.ir.operators import const, op
 from f2wse.ir.walk import subexpressions
@@ -38,11 +39,15 @@ def vectorise(
 
     With a `length` of 0 no routine is called.
     """
+    value = with_truths(value)
     builder = _Builder(value, length)
-    result = builder.operand(value)
+    if value.type is Type.DOUBLE and (needs_strips(value) or not isinstance(target, Read)):
+        builder.in_pairs(target, value)
+        return _share_scratch(builder.operations, builder.values, scratch)
+    result = builder.operand(ZERO if isinstance(value, Const) and value.type is Type.DOUBLE else value)
     if isinstance(target, Read) and builder.operations:
         last = builder.operations.pop()
-        assert isinstance(last, Builtin | Mapped)
+        assert isinstance(last, Builtin | Mapped | Paired)
         builder.operations.append(replace(last, target=target))
     elif isinstance(target, Read):
         builder.operations.append(Builtin(_move(value.type), target, (result,)))
@@ -60,9 +65,7 @@ def is_routine(operation: Operation) -> bool:
 
 def longest_routine(plan: Plan) -> int:
     """The longest vector that vectors.csl is given, or 0."""
-    steps = (step.kernel if isinstance(step, Partial) else step for step in all_steps(plan.steps))
-    kernels = (k for k in steps if isinstance(k, Kernel) and any(map(is_routine, k.operations)))
-    return max((k.length for k in kernels), default=0)
+    return max((k.length for k in kernels_of(plan) if any(map(is_routine, k.operations))), default=0)
 
 
 def routine_words(plan: Plan) -> int:
@@ -70,12 +73,12 @@ def routine_words(plan: Plan) -> int:
 
 
 def _move(kind: Type) -> str:
-    return "fmovs" if kind is Type.REAL else "mov32"
+    return "fmovs" if kind.is_real else "mov32"
 
 
 def has_builtin(expr: Expr) -> bool:
     match expr:
-        case Op("rounded", (inner,)):
+        case Op("rounded", (inner,), Type.REAL):
             return not isinstance(inner, Op) or has_builtin(inner)
     return isinstance(expr, Op) and expr.type is Type.REAL and expr.name in BUILTINS
 
@@ -119,12 +122,19 @@ class _Builder:
             return expr
         if expr.name == "rounded" and has_builtin(expr):
             return self.operand(expr.args[0])
-        if expr not in self.known:
+        if expr not in self.known and is_paired(expr):
+            self.known[expr] = target = self.new_value(expr.type)
+            self.in_pairs(target, expr)
+        elif expr not in self.known:
             lower = (
                 self.arithmetic if has_builtin(expr) else self.call if self.has_routine(expr) else self.mapped
             )
             self.known[expr] = lower(expr)
         return self.known[expr]
+
+    def in_pairs(self, target: Read | Reduction, formula: Expr) -> None:
+        operation = paired(target, formula, lambda part: self.vector(with_truths(part)))
+        self.operations.append(operation)
 
     def vector(self, expr: Expr) -> Read:
         operand = self.operand(expr)
@@ -208,7 +218,7 @@ class _Builder:
             if (
                 isinstance(arg, Op)
                 and varies(arg)
-                and not (is_shallow or has_builtin(arg) or self.has_routine(arg))
+                and not (is_shallow or has_builtin(arg) or self.has_routine(arg) or is_paired(arg))
             ):
                 found |= self.inputs(arg, is_shallow)
             elif not isinstance(arg, Const):
@@ -221,7 +231,7 @@ def _share_scratch(
 ) -> list[Operation]:
     """A result may overwrite an operand that dies in the same operation."""
     last_use = {value: index for index, operation in enumerate(operations) for value in vectors(operation)}
-    held: dict[Expr, Read] = {}
+    held: dict[Expr | int | str, Read] = {}
     free: list[Read] = []
     result: list[Operation] = []
 
@@ -240,4 +250,11 @@ def _share_scratch(
                 result.append(Mapped(stored(target), formula, tuple((e, held.get(s, s)) for e, s in inputs)))
             case Fold(operator, source, halves):
                 result.append(Fold(operator, stored(source), halves))
+            case Paired(place, instructions, slots):
+                placed = (
+                    replace(i, operands=tuple(held.get(o, o) for o in i.operands)) for i in instructions
+                )
+                result.append(
+                    Paired(stored(place) if isinstance(place, Read) else place, tuple(placed), slots)
+                )
     return result

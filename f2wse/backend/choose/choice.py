@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from f2wse.backend.allocate.memory import WORD, allocate
+from f2wse.backend.allocate.memory import allocate, field_bytes
 from f2wse.backend.choose.cost import Cost, step_cost
 from f2wse.backend.lower.to_plan import lower
 from f2wse.backend.lower.workspace import Style
@@ -32,7 +32,7 @@ def cheapest(region: Region, style: Style, grid: Grid, target: Target) -> Placem
     finest = list(_finest(grid, target))
 
     def priced(placement: Placement) -> _Priced | None:
-        if WORD * sum(placement.words(field.axes) for field in region.fields) > target.array_bytes:
+        if field_bytes(region, placement) > target.array_bytes:
             return None
         plan = lower(region, placement, style)
         if allocate(region, plan, placement).array_bytes > target.array_bytes:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from f2wse.backend.arithmetic.vectorise import is_routine
+from f2wse.backend.choose.pair_cost import scalar_cycles, work_of
 from f2wse.backend.choose.wave_cost import WavePrices, can_overlap, wave_time
 from f2wse.backend.lower.sweeps import is_stepped
 from f2wse.backend.placement import Placement
@@ -26,16 +27,18 @@ from f2wse.backend.plan import (
     LineReduce,
     Mapped,
     Nested,
-    Operation,
+    Paired,
     Partial,
     Plan,
     Steps,
     Store,
     Wave,
+    Window,
     vectors,
+    width,
 )
 from f2wse.backend.target import Arch
-from f2wse.ir.nodes import CallOut, Const, Exit, Expr, If, Loop, Op, Read, Region, Var
+from f2wse.ir.nodes import CallOut, Const, Exit, Expr, If, Loop, Op, Read, Region, Type, Var
 from f2wse.ir.walk import subexpressions
 from f2wse.passes.steps import time_loop
 
@@ -74,6 +77,8 @@ PRICES: dict[Arch, Prices] = {
 # Cycles that the libraries of runtime/csl take, whatever the sizes.
 _ROUND, _MESSAGE, _TRIP, _FURTHER_VECTOR, _LINE = 20, 22, 40, 35, 70
 _INTEGER_RELAY = 22  # more for each PE of a line, since scalar code combines integers
+_PAIR_RELAY = 90  # likewise for each reduction of pairs
+_STRIP = 40  # to go round the loop over the strips
 # For the routines of vectors.csl on WSE-3: the cycles to start, and those of an element.
 _ROUTINES = {
     **{"estimate": (50, 5.5), "divide": (130, 7.5), "divide_by": (20, 2), "sqrt": (290, 23)},
@@ -139,13 +144,15 @@ class _Count:
                 case Exchange():
                     total += self.exchange(step)
                 case Copy():
-                    total += Cost(prices.operation_start, step.source.words * prices.copy)
+                    total += Cost(prices.operation_start, self.words(step.source) * prices.copy)
                 case AllReduce():
                     total += self.all_reduce(step)
                 case Broadcast() | LineReduce():
                     reach = self.axes[step.axis].pes // 2
                     words = self.arrays[step.array].words
                     total += Cost(_LINE, 2 * words, reach * (prices.relay + prices.hop))
+                    if isinstance(step, LineReduce) and step.kernel:  # each PE receives, combines and sends
+                        total += Cost(distance=reach * (self.kernel(step.kernel).total + 2 * words))
                 case Nested(Wave(), (body,)):
                     total += self.wave(body, overlapping)
                 case Nested():
@@ -153,6 +160,9 @@ class _Count:
                 case _:
                     total += Cost(prices.branch)
         return total
+
+    def words(self, window: Window) -> int:
+        return width(self.arrays[window.array].type) * window.words
 
     def wave(self, steps: Steps, overlapping: float) -> Cost:
         """Of so many that overlap, only the first has to fill the pipeline."""
@@ -220,14 +230,25 @@ class _Count:
         if self.is_stepped:
             return Cost(len(kernel.operations), len(kernel.operations) * length * prices.other) * passes
         for operation in kernel.operations:
-            total += self.operation(operation, length, sum(count > 1 for count in counts))
+            if isinstance(operation, Paired):
+                total += self.paired(operation, kernel.strip_length) * kernel.strips
+            else:
+                total += self.operation(operation, length, sum(count > 1 for count in counts))
         if counts and not all(extent.is_constant for extent in kernel.extents):
             total += Cost(prices.descriptor_change * len(operands))
         return (
             total * passes if passes == 1 or kernel.colours else Cost(0, (total.total + prices.loop) * passes)
         )
 
-    def operation(self, operation: Operation, length: int, loops: int) -> Cost:
+    def paired(self, operation: Paired, cells: int) -> Cost:
+        """Of one strip."""
+        prices, total = self.prices, Cost(_STRIP)
+        for work in (work_of(each, cells) for each in (*operation.instructions, operation.ending)):
+            starts = work.operations * prices.operation_start + work.changes * prices.descriptor_change
+            total += Cost(starts, cells * (work.copies * prices.copy + work.adds * prices.add + work.others))
+        return total
+
+    def operation(self, operation: Builtin | Mapped | Fold | Store, length: int, loops: int) -> Cost:
         prices = self.prices
         if isinstance(operation, Store):
             return Cost(0, self.formula(operation.value) + prices.scalar)
@@ -242,7 +263,7 @@ class _Count:
             return Cost(prices.map_start, length * (prices.scalar_float + 2 * prices.scalar))
         rate = prices.other
         if operation.name in ("fmovs", "mov32", "fnegs", "fabss"):
-            rate = prices.copy
+            rate = prices.copy * width(operation.target.type)
         elif operation.name in ("fadds", "fsubs"):
             rate = prices.add
         nests = sum(not self.arrays[read.field].is_vector for read in vectors(operation)) * (loops > 1)
@@ -251,22 +272,24 @@ class _Count:
     def formula(self, formula: Expr) -> float:
         prices, total = self.prices, 0.0
         for node in subexpressions(formula):
-            if isinstance(node, Op) and node.name in _SLOW:
+            if isinstance(node, Op) and Type.DOUBLE in (node.type, node.args[0].type):
+                total += scalar_cycles(node.name)
+            elif isinstance(node, Op) and node.name in _SLOW:
                 total += prices.math_function
             elif isinstance(node, Op):
                 total += prices.division if node.name in ("div", "quotient") else prices.scalar_float
             elif isinstance(node, Read):
-                total += prices.scalar
+                total += prices.scalar * width(node.type) ** 2
         return total
 
     def exchange(self, exchange: Exchange) -> Cost:
         """A round lasts until its slowest message is in. One that wraps stands in for an ordinary one."""
         prices, messages = self.prices, exchange.messages
         if exchange.is_relayed:  # in each turn of each message, a PE has one operation
-            work = (Cost(_MESSAGE, m.target.words) * m.turns for m in messages)
+            work = (Cost(_MESSAGE, self.words(m.target)) * m.turns for m in messages)
             return sum(work, Cost(distance=sum(m.hops + m.turns - 2 for m in messages) * prices.relay))
         ordinary = [message for message in messages if not message.wraps] or messages
-        words = sum(message.target.words for message in ordinary)
+        words = sum(self.words(message.target) for message in ordinary)
         busy = Cost(_ROUND + _MESSAGE * len(ordinary), 2 * words * prices.fabric_word)
         # The core is busy with other messages for about a third of the round while one goes round the back.
         way = max(abs(message.reach) - 1 for message in messages) * prices.hop
@@ -277,5 +300,6 @@ class _Count:
         prices = self.prices
         kinds = {partial.slot.vector for partial in trip.partials if partial.slot}
         each = prices.relay + prices.hop + _INTEGER_RELAY * ("integers" in kinds)
+        each += _PAIR_RELAY * sum(partial.type is Type.DOUBLE for partial in trip.partials)
         starts = (_TRIP + _FURTHER_VECTOR * (len(kinds) - 1)) * len(trip.axes)
         return Cost(starts, 0, each * sum(self.axes[axis].pes // 2 for axis in trip.axes))

@@ -32,7 +32,9 @@ class Fetcher:
                 return self.coordinate(axis)
             case Read():
                 return self.local_read(expr, box)
-            case Op(name, (left, right), Type.REAL) if left.type is Type.REAL and self.is_remote(right):
+            case Op(name, (left, right), kind) if (
+                kind.is_real and left.type is kind and self.is_remote(right)
+            ):
                 remote = self.is_remote(left)
                 left = self.localised(left, box)
                 if remote and len(names_in(left) & self.work.inputs.keys()) >= MOST_COPIES_HELD:

@@ -5,12 +5,12 @@ from functools import partial, reduce
 
 from f2wse.backend.arithmetic.quotients import DISCONTINUOUS, Divisions, is_power_of_two, reciprocal
 from f2wse.backend.arithmetic.reassociate import assemble, is_difference_of_twins, terms_of
-from f2wse.backend.arithmetic.vectorise import SHORTEST, has_builtin
+from f2wse.backend.arithmetic.vectorise import BUILTINS, SHORTEST, has_builtin
 from f2wse.backend.exchange.fetching import Fetcher
 from f2wse.backend.exchange.sums import TravellingSums
 from f2wse.backend.lower.workspace import Workspace
 from f2wse.ir.nodes import At, Box, Const, Expr, Op, Read, Region, Type
-from f2wse.ir.operators import const, op
+from f2wse.ir.operators import number, op
 from f2wse.ir.walk import names_in, subexpressions
 from f2wse.passes.cells import (
     box_of,
@@ -46,16 +46,20 @@ class Formulas:
         if has_builtin(expr) and self.is_worth_keeping(expr, box):
             return self.kept(expr, box, exact)
         match expr:
-            case Op("select", (condition, Op() as a, Op() as b), Type.REAL) if shared := _factored(
-                condition, a, b
+            case Op("select", (condition, Op() as a, Op() as b), Type.REAL | Type.DOUBLE) if (
+                shared := _factored(condition, a, b)
             ):
                 return self.arranged(shared, box, exact)
-            case Op("powi", (base, Const(power)), Type.REAL) if 0 < abs(power) <= HIGHEST_EXPANDED_POWER:
+            case Op("powi", (base, Const(power)), kind) if (
+                kind.is_real and 0 < abs(power) <= HIGHEST_EXPANDED_POWER
+            ):
                 return _power(self.arranged(base, box, exact), int(power))
             case Op("add" | "sub" | "neg", _, Type.REAL) if not exact and not is_difference_of_twins(expr):
                 terms = self.sums.replacing(terms_of(expr), box)
                 return assemble([replace(term, atom=self.arranged(term.atom, box, exact)) for term in terms])
-            case Op("div", (dividend, Const() as constant), Type.REAL) if factor := reciprocal(constant):
+            case Op("div", (dividend, Const() as constant), kind) if kind.is_real and (
+                factor := reciprocal(constant)
+            ):
                 # Only the reciprocal of a power of two is exact, and so may be fused or decide a test.
                 if is_power_of_two(constant):
                     return op("mul", self.arranged(dividend, box, exact), factor)
@@ -85,6 +89,8 @@ class Formulas:
     def arranged_arguments(self, expr: Op, box: Box, exact: bool) -> Expr:
         inside = exact or expr.name in DISCONTINUOUS or is_difference_of_twins(expr)
         result = op(expr.name, *(self.arranged(arg, box, inside) for arg in expr.args))
+        if expr.type is Type.DOUBLE:
+            return op("rounded", result) if expr.name == "div" and self.divisions.decides(expr) else result
         rounds = (expr.name == "mul" and exact) or (expr.name == "div" and self.is_true_division(expr))
         return op("rounded", result) if rounds and expr.type is Type.REAL else result
 
@@ -92,10 +98,10 @@ class Formulas:
         """Whether this is slow work that gives the same values on every iteration of a loop."""
         if not isinstance(expr, Op):
             return False
-        if has_builtin(expr):
+        if has_builtin(expr) or (expr.type is Type.DOUBLE and expr.name in (*BUILTINS, "double")):
             # A scalar factor or a sign alone is nearly free, as part of the addition that follows.
             is_free = (
-                expr.name in ("mul", "neg")
+                (expr.name == "neg" or (expr.name, expr.type) == ("mul", Type.REAL))
                 and all(isinstance(a, Read) or not varies(a) for a in expr.args)
                 and sum(map(varies, expr.args)) == 1
             )
@@ -165,4 +171,4 @@ def _power(base: Expr, exponent: int) -> Expr:
     while 2 ** len(squares) <= abs(exponent):
         squares.append(op("mul", squares[-1], squares[-1]))
     result = reduce(partial(op, "mul"), (s for bit, s in enumerate(squares) if abs(exponent) >> bit & 1))
-    return op("div", const(1.0), result) if exponent < 0 else result
+    return op("div", number(1, base.type), result) if exponent < 0 else result

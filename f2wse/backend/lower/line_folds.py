@@ -4,7 +4,6 @@ It arrives as a loop that folds one plane after another into an array that lacks
 stands, each iteration would broadcast its plane.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from f2wse.backend.lower.formulas import Formulas
@@ -26,13 +25,16 @@ from f2wse.ir.nodes import (
     Type,
     Var,
 )
-from f2wse.ir.operators import const, op
+from f2wse.ir.operators import const, number, op
 from f2wse.ir.walk import names_in, rewrite, subexpressions
 from f2wse.passes.bounds import counter_span
 from f2wse.passes.cells import Span, box_of, cells_of, integer, range_of, split_constant
 
 NAN, MINUS_INFINITY = (op("div", const(dividend), const(0.0)) for dividend in (0.0, -1.0))
-NEUTRAL: Mapping[str, Expr] = {"add": const(-0.0), "max": NAN, "min": NAN}
+
+
+def _neutral(operator: Reduction, kind: Type) -> Expr:
+    return number(-0.0, kind) if operator == "add" else op("div", number(0, kind), number(0, kind))
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +55,7 @@ def line_fold(loop: Loop, work: Workspace) -> LineFold | None:
     if not span or span[0] > span[1] or abs(integer(loop.step)) != 1:
         return None
     match loop.body:
-        case (Apply(field, box, value) as statement,) if value.type is Type.REAL and cells_of(box):
+        case (Apply(field, box, value) as statement,) if value.type.is_real and cells_of(box):
             fold = _without(value, work.at_point(field))
         case _:
             return None
@@ -75,7 +77,7 @@ def _without(expr: Expr, total: Read) -> tuple[Reduction, Expr] | None:
         case Op("add" | "sub" as name, (a, b)) if (inner := _without(a, total)) and inner[0] == "add":
             return "add", op(name, inner[1], b)
         case Op("select", (mask, a, b)) if b == total and (inner := _without(a, total)):
-            return inner[0], op("select", mask, inner[1], NEUTRAL[inner[0]])
+            return inner[0], op("select", mask, inner[1], _neutral(inner[0], total.type))
     return None
 
 
@@ -113,11 +115,15 @@ def lower_line_fold(fold: LineFold, formulas: Formulas) -> None:
     whole = box_of(grid, work.rank)
     planes: Box = (*box[: fold.axis], range_of(fold.span), *box[fold.axis + 1 :])
     value = formulas.lowered(fold.value, planes)
-    own = work.stored(NEUTRAL[fold.operator], whole, axes, f"partial_{field}")
+    own = work.stored(_neutral(fold.operator, value.type), whole, axes, f"partial_{field}")
     steps.append(work.kernel(own, planes, op(fold.operator, own, value)))
-    if fold.operator == "add":
+    result: Expr = own
+    if own.type is Type.DOUBLE:
+        arrived = work.temporary(f"arrived_{field}", own.type, axes)
+        kernel = work.kernel(own, whole, op(fold.operator, own, arrived))
+        steps.append(LineReduce(own.field, fold.axis, fold.operator, arrived.field, kernel))
+    elif fold.operator == "add":
         steps.append(LineReduce(own.field, fold.axis, "add"))
-        result: Expr = own
     else:
         # As in partials.csl: a minimum is negated, and a NaN travels as minus infinity beside a flag.
         def signed(expr: Expr) -> Expr:

@@ -1,8 +1,10 @@
 """Chooses how a PE walks its share of a box: which axes make one vector, and which are loops."""
 
+import math
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
+from f2wse.backend.arithmetic.pairs import needs_strips
 from f2wse.backend.arithmetic.vectorise import vectorise
 from f2wse.backend.placement import Placement
 from f2wse.backend.plan import Colour, Extent, Kernel, Store
@@ -12,6 +14,7 @@ from f2wse.ir.walk import subexpressions
 from f2wse.passes.cells import integer, span_of
 
 MOST_KNOWN = 6  # PEs of an axis that get a program of their own, with those at its ends
+SHORTEST_STRIP = 4  # cells; scalar code is quicker for fewer pairs
 
 
 class KnownPes:
@@ -47,6 +50,7 @@ def plan_kernel(
     scratch: Callable[[Type, int], Read],
     compact: bool,
     mapped: bool,
+    strip: int,
     colours: tuple[Colour, ...],
     folded: Collection[int],
 ) -> Kernel:
@@ -56,19 +60,26 @@ def plan_kernel(
     The axes in `folded` are loops too: the target lacks them, and takes one plane after another.
     """
     # Real arithmetic on the padding of the last tile harms nothing, and keeps a whole tile contiguous.
-    pad = isinstance(target, Read) and not any(map(_minds_its_values, subexpressions(value)))
+    has_strips = needs_strips(value) or (value.type is Type.DOUBLE and not isinstance(target, Read))
+    pad = isinstance(target, Read) and not (has_strips or any(map(_minds_its_values, subexpressions(value))))
     used = {axis: extent for axis, extent in enumerate(box) if extent}
     order = placement.ordered(tuple(used))
     extents = tuple(extent_of(axis, used[axis], placement, pad and axis not in folded) for axis in order)
     wide = [extent for extent in reversed(extents) if extent.most > 1 and extent.axis not in folded]
     run = [] if compact else [extent for extent in wide if known.admit(extent)]
+    while has_strips and math.prod(extent.most for extent in run[:-1]) > strip:  # not even one row fits
+        run.pop()
+    if has_strips and math.prod(extent.most for extent in run) < SHORTEST_STRIP:
+        run = []
     label = target.field if isinstance(target, Read) else target
     kernel = Kernel(extents, tuple(e.axis for e in run), (Store(target, value),), label, source, colours)
     if not run:
         return kernel
     words = kernel.length
     operations = vectorise(target, value, lambda kind: scratch(kind, words), 0 if mapped else words)
-    return replace(kernel, operations=tuple(operations))
+    rows = kernel.shape[0]
+    strips = math.ceil(rows / (strip * rows // words)) if has_strips else 1
+    return replace(kernel, operations=tuple(operations), strips=strips)
 
 
 def _minds_its_values(node: Expr) -> bool:

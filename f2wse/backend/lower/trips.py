@@ -89,7 +89,10 @@ class Trips:
         scalar, kind, operator = reduction.scalar, reduction.value.type, reduction.operator
         if not self.axes(reduction):
             return Partial(scalar, kind, operator, kernel, folded, None)
-        if operator == "add":
+        sent: Type
+        if kind is Type.DOUBLE:
+            vector, words, sent = "pairs", 2, kind
+        elif operator == "add":
             limbs = math.ceil(32 / limb_bits(self.placement))
             vector, words, sent = "sums", 1 if kind is Type.REAL else limbs, kind
         else:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+from f2wse.backend.arithmetic.pairs import with_quick_sums
 from f2wse.backend.exchange.neighbours import Uses
 from f2wse.backend.exchange.wraps import periodic_fields
 from f2wse.backend.lower.loop_nests import KnownPes, plan_kernel
@@ -27,6 +28,7 @@ class Style:
     compact: bool = False  # it saves code by working on one cell at a time
     bytecode: bool = False  # it saves code by writing each kind of operation once, for an interpreter
     has_ghosts: bool = True  # if not, it saves memory by fetching shifted copies, which live only briefly
+    strip: int = 256  # it saves memory by putting at most so many cells into the registers for pairs
     chunk: int | None = None  # it saves memory by working on at most so many cells of a column at a time
 
 
@@ -120,13 +122,14 @@ class Workspace:
         return plan_kernel(
             target,
             box,
-            value,
+            value if self.style.exact else with_quick_sums(value),
             self.source,
             self.placement,
             self.known,
             self.scratch,
             self.style.compact,
             self.style.mapped,
+            self.style.strip,
             colours,
             folded=[axis for axis in range(self.rank) if axis not in own],
         )

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from f2wse.backend.allocate.code_size import DSD_OPERATION_BYTES, OPERATOR_BYTES
 from f2wse.backend.plan import (
+    Array,
     Builtin,
     Copy,
     Declare,
@@ -24,6 +25,7 @@ from f2wse.backend.plan import (
     Operation,
     Step,
     Window,
+    arrays_in,
 )
 from f2wse.backend.write.bytecode_tables import Arms, Name, Rows, constant_array, encoded
 from f2wse.backend.write.dsd_code import LARGEST_STRIDE, NO_SHIFT, Dimension, Index, flattened
@@ -80,8 +82,10 @@ def may_lie_in_bytecode(step: Step) -> bool:
     return isinstance(step, Kernel | Copy | Exchange | Declare)
 
 
-def in_bytecode(step: Step) -> bool:
-    """Whether the step needs no straight code. Scalar code, loops, relays and travelling sums do."""
+def in_bytecode(step: Step, arrays: Mapping[str, Array]) -> bool:
+    """Whether the step needs no straight code. Scalar code, loops, relays, travelling sums and pairs do."""
+    if any(arrays[name].type is Type.DOUBLE for name in arrays_in(step)):
+        return False
     match step:
         case Kernel():
             has_loops = any(extent.most > 1 and extent.axis not in step.run for extent in step.extents)
@@ -203,7 +207,7 @@ class Bytecode:
     # Kernels
 
     def kernel(self, kernel: Kernel) -> list[str]:
-        if not in_bytecode(kernel):
+        if not in_bytecode(kernel, self.dsds.arrays):
             return self.call(self.kernels.kernel(kernel))
         return [line for case in self.cases(kernel) for line in self.lattice(kernel, *case)]
 
@@ -280,7 +284,7 @@ class Bytecode:
         )
 
     def copy(self, copy: Copy) -> list[str]:
-        if not in_bytecode(copy):
+        if not in_bytecode(copy, self.dsds.arrays):
             return self.call(self.exchanges.copy(copy))
         self.size.add(DSD_OPERATION_BYTES)
         routine = self.routine("mov32", ["@mov32(operand_0, operand_1);"], 1, 2, 2)
@@ -290,7 +294,7 @@ class Bytecode:
     def exchange(self, exchange: Exchange) -> list[str]:
         if exchange.is_relayed:
             return self.call(self.exchanges.relay(exchange))
-        if in_bytecode(exchange):
+        if in_bytecode(exchange, self.dsds.arrays):
             parts = list(self.exchanges.parts(exchange))
             lines = [line for m, pes, _ in parts for line in self.on_pes(pes, m.source, self.send(m))]
             lines += [line for m, _, pes in parts for line in self.on_pes(pes, m.target, self.receive(m))]

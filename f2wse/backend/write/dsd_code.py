@@ -9,7 +9,7 @@ from f2wse.backend.allocate.code_size import DSD_CHANGE_BYTES, LOOPS_BYTES, OPER
 from f2wse.backend.allocate.layout import origin, strides
 from f2wse.backend.allocate.memory import Memory
 from f2wse.backend.placement import Placement
-from f2wse.backend.plan import Plan, Window
+from f2wse.backend.plan import Plan, Window, width
 from f2wse.backend.write.scalar_code import stored_type
 from f2wse.ir.nodes import Type
 
@@ -113,8 +113,12 @@ class DsdCode:
 
     def words(self, array: str) -> str:
         """The address as the libraries take it, whatever the type."""
-        real = self.arrays[array].type is Type.REAL
+        real = self.arrays[array].type.is_real
         return self.address(array) if real else f"@ptrcast([*]f32, {self.address(array)})"
+
+    def count(self, window: Window) -> int:
+        """The words that its DSD has."""
+        return width(self.arrays[window.array].type) * window.words
 
     def strides(self, array: str) -> dict[int, int]:
         return strides(self.arrays[array], self.placement)
@@ -136,9 +140,16 @@ class DsdCode:
                 dimensions.append(Dimension(self.placement.axes[axis].role, last - first + 1, steps[axis]))
         return self.vector(window.array, start, dimensions)
 
+    def whole(self, array: str) -> str:
+        """A mem1d_dsd of all its words."""
+        held = self.arrays[array]
+        return self.vector(array, Index(self.memory.starts.get(array, 0)), [Dimension("i", held.plane, 1)])
+
     def vector(self, array: str, start: Index, dimensions: Sequence[Dimension]) -> str:
-        """`dimensions` has the slowest first."""
+        """`dimensions` has the slowest first. A DSD of pairs has the high words, and then the low ones."""
         element = stored_type(self.arrays[array].type)
+        if self.arrays[array].type is Type.DOUBLE:
+            dimensions = [Dimension("w", 2, self.arrays[array].plane), *dimensions]
         flat = flattened(dimensions)
         self.size.add(DSD_CHANGE_BYTES * (self.is_pointer(array) + (not start.is_comptime)))
         self.size.add(0 if start.is_comptime else 2 * OPERATOR_BYTES * len(start.variables))

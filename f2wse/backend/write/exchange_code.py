@@ -41,7 +41,7 @@ class ExchangeCode:
     def round(self, exchange: Exchange) -> str:
         """The name of the function that starts this PE's sends and does its receives."""
         sends: list[str] = []
-        is_long = all(message.target.words >= LONG_MESSAGE for message in exchange.messages)
+        is_long = all(self.dsds.count(message.target) >= LONG_MESSAGE for message in exchange.messages)
         receives = sends if is_long else []
         for message, senders, destinations in self.parts(exchange):
             sends += self.only_on(senders, self.call("send", message, None, source=message.source))
@@ -99,7 +99,7 @@ class ExchangeCode:
 
     def call(self, function: str, message: Message, weight: Expr | None, **windows: Window) -> list[str]:
         names: dict[str, str] = {}  # of the DSDs, by their text
-        arguments = [f"halo.{self.way(message).upper()}", str(message.target.words)]
+        arguments = [f"halo.{self.way(message).upper()}", str(self.dsds.count(message.target))]
         dsds = [self.dsds.window(window) for window in windows.values()]
         arguments += map(names.setdefault, dsds, windows)
         if weight:

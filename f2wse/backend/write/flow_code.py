@@ -37,7 +37,7 @@ from f2wse.backend.write.collective_code import CollectiveCode
 from f2wse.backend.write.exchange_code import ExchangeCode
 from f2wse.backend.write.kernel_code import KernelCode
 from f2wse.backend.write.listing import Task, Wait
-from f2wse.backend.write.scalar_code import as_stored, bare, braced, stored_type, where
+from f2wse.backend.write.scalar_code import bare, braced, stored_type, where
 from f2wse.backend.write.sweep_code import sweep
 from f2wse.backend.write.wave_code import wave
 from f2wse.ir.nodes import (
@@ -216,7 +216,7 @@ class FlowCode:
 
     def stretch(self, bytecode: Bytecode, steps: Steps) -> int:
         """Writes the steps as bytecode, if any of them gains by it. Gives how many it has written."""
-        if not any(map(in_bytecode, steps)):
+        if not any(in_bytecode(step, self.dsds.arrays) for step in steps):
             return 0
         rounds = [step for step in steps if isinstance(step, Exchange) and waits(step)]
         run = self.call("run", str(bytecode.stretch(steps, waits=bool(rounds))))
@@ -248,9 +248,7 @@ class FlowCode:
             case Partial() | AllReduce() | Broadcast() | LineReduce():
                 self.lines += self.collectives(step)
             case Assign(Element() as target, value):
-                self.lines.append(
-                    f"{self.scalar.element(target)} = {as_stored(self.scalar(value), value.type)};"
-                )
+                self.lines.append(self.scalar.store(self.scalar.element(target), self.scalar(value)))
             case Assign(target, value):
                 self.lines.append(f"{self.scalar(target)} = {self.test(value)};")
             case Swap(first, second):

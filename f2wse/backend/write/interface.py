@@ -4,19 +4,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from f2wse.backend.plan import width
 from f2wse.backend.write.dsd_code import DsdCode
-from f2wse.backend.write.scalar_code import ScalarCode, as_stored, bare, from_stored, stored_type
+from f2wse.backend.write.scalar_code import Cell, ScalarCode, bare, stored_type
 from f2wse.backend.write.spread_code import Spread
-from f2wse.ir.nodes import CallOut, Intent, Region, Type
-from f2wse.ir.walk import statements
+from f2wse.ir.nodes import CallOut, Intent, Op, Region, Type
+from f2wse.ir.walk import expressions, statements, subexpressions
 from f2wse.passes.cells import bounds_of, plus
 
 FORMAT = 1
+LOST = "host_lost"  # on each PE, whether a lost pair has decided something there
 
 
 @dataclass(frozen=True, slots=True)
 class Slot:
-    """A word of `host_f32` or `host_i32`, through which a device variable is set and read."""
+    """A word of `host_f32` or `host_i32`, or two for a pair, through which a variable is set and read."""
 
     variable: str
     type: Type
@@ -24,14 +26,17 @@ class Slot:
     is_input: bool
 
     @property
-    def word(self) -> str:
-        return f"host_{stored_type(self.type)}[{self.index}]"
+    def cell(self) -> Cell:
+        array = f"host_{stored_type(self.type)}"
+        return Cell(self.type, array, f"&{array}", str(self.index), 1)
 
 
 class Interface:
     def __init__(self, region: Region, dsds: DsdCode, scalar: ScalarCode) -> None:
         placement, memory = dsds.placement, dsds.memory
         self.dsds = dsds
+        self.scalar = scalar
+        self.may_lose = _has_conversions(region)
         self.region = region
         self.placement = placement
         self.memory = memory
@@ -69,7 +74,7 @@ class Interface:
         self.slots[variable] = Slot(variable, kind, self.count(stored_type(kind)), is_input)
 
     def count(self, stored: str) -> int:
-        slots = sum(stored_type(slot.type) == stored for slot in self.slots.values())
+        slots = sum(width(slot.type) for slot in self.slots.values() if stored_type(slot.type) == stored)
         return slots + len(self.common) * (stored == "i32")
 
     def spreads(self) -> list[Spread]:
@@ -86,11 +91,13 @@ class Interface:
 
     def loads(self) -> list[str]:
         return [
-            f"{s.variable} = {bare(from_stored(s.word, s.type))};" for s in self.slots.values() if s.is_input
+            f"{s.variable} = {bare(self.scalar.load(s.cell))};" for s in self.slots.values() if s.is_input
         ]
 
     def stores(self) -> list[str]:
-        slots = [f"{slot.word} = {as_stored(slot.variable, slot.type)};" for slot in self.slots.values()]
+        slots = [self.scalar.store(slot.cell, slot.variable) for slot in self.slots.values()]
+        if self.may_lose:
+            slots.append(f"{LOST}[0] = {self.scalar.call('pair', 'take_lost', [])};")
         return slots + [f"host_i32[{word}] = 0;" for word in self.common.values()]
 
     def exports(self) -> dict[str, str]:
@@ -104,6 +111,7 @@ class Interface:
             **{home[name].name: stored_type(home[name].type) for name in fields},
             **{f"t_{table.name}": stored_type(table.type) for table in tables},
             **{f"host_{kind}": kind for kind in ("f32", "i32") if self.count(kind)},
+            **({LOST: "i32"} if self.may_lose else {}),
         }
 
     def manifest(self, arch: str, sizes: Mapping[str, int], stops: Sequence[object]) -> dict[str, Any]:
@@ -128,6 +136,7 @@ class Interface:
                     "words": memory.home[field.name].words,
                     "start": self.dsds.origin(field.name).constant,
                     "strides": [self.dsds.strides(field.name)[axis] for axis in field.axes],
+                    **({"plane": self.dsds.arrays[field.name].plane} if field.type is Type.DOUBLE else {}),
                 }
                 for field in region.fields
                 if memory.home[field.name].name in exports
@@ -144,4 +153,12 @@ class Interface:
                 if f"t_{table.name}" in exports
             },
             "stops": stops,
+            **({"lost": LOST} if self.may_lose else {}),
         }
+
+
+def _has_conversions(region: Region) -> bool:
+    """Whether it makes something of a pair that is no pair, such as the result of a test."""
+    roots = (root for statement in statements(region.body) for root in expressions(statement))
+    operations = (node for root in roots for node in subexpressions(root) if isinstance(node, Op))
+    return any(each.args[0].type is Type.DOUBLE and each.type is not Type.DOUBLE for each in operations)

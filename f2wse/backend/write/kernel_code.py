@@ -1,16 +1,30 @@
 """CSL text for the kernels: the functions that do a statement's arithmetic on one PE."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 
 from f2wse.backend.allocate.banks import first_word, pacemaker
 from f2wse.backend.allocate.code_size import DSD_OPERATION_BYTES, LOOPS_BYTES, OPERATOR_BYTES
 from f2wse.backend.allocate.layout import BANK_PERIOD
 from f2wse.backend.arithmetic.vectorise import is_routine
-from f2wse.backend.plan import Builtin, Colour, Extent, Fold, Kernel, Mapped, Operation, Store, vectors
+from f2wse.backend.plan import (
+    Builtin,
+    Colour,
+    Extent,
+    Fold,
+    Kernel,
+    Mapped,
+    Operation,
+    Paired,
+    Store,
+    vectors,
+)
 from f2wse.backend.write.dsd_code import Dimension, DsdCode, Index, product, variable
 from f2wse.backend.write.listing import Paragraph
+from f2wse.backend.write.pair_code import StripCode
 from f2wse.backend.write.scalar_code import (
+    Cell,
     ScalarCode,
     as_stored,
     bare,
@@ -18,6 +32,7 @@ from f2wse.backend.write.scalar_code import (
     from_stored,
     literal,
     stored_type,
+    value_type,
     where,
 )
 from f2wse.backend.write.share_code import ShareCode
@@ -211,12 +226,20 @@ class KernelBody:
         self.setup.append(f"const stagger = ({lead}) % {BANK_PERIOD};")
         return variable("stagger", is_comptime=True)
 
-    def vector(self, read: Read) -> str:
-        if self.code.arrays[read.field].is_vector:
-            return self.code.dsds.vector(
-                read.field, self.offset(read) + self.stagger, [Dimension("i", self.count, 1)]
-            )
-        return self.code.dsds.vector(read.field, self.offset(read), self.loops(read))
+    def vector(self, read: Read, rows: int | str | None = None) -> str:
+        """With `rows`, only so many along its slowest axis."""
+        is_vector = self.code.arrays[read.field].is_vector
+        loops = (
+            [Dimension("i", count, 1) for count in self.counts.values()] if is_vector else self.loops(read)
+        )
+        loops[:1] = [replace(loop, count=rows or loop.count) for loop in loops[:1]]
+        if is_vector:
+            whole = Dimension("i", product(loop.count for loop in loops), 1)
+            return self.code.dsds.vector(read.field, self.offset(read) + self.stagger, [whole])
+        return self.code.dsds.vector(read.field, self.offset(read), loops)
+
+    def name(self, prefix: str, read: Read, taken: Iterable[str]) -> str:
+        return _unique(f"{prefix}_{read.field}{_suffix(read)}", taken)
 
     def loops(self, read: Read) -> list[Dimension]:
         array, axes = self.code.arrays[read.field], self.code.placement.axes
@@ -231,8 +254,9 @@ class KernelBody:
         if isinstance(first := self.kernel.operations[0], Store):
             return [self.store(first)]
         names: dict[Read, str] = {}
-        for read in dict.fromkeys(read for each in self.kernel.operations for read in vectors(each)):
-            names[read] = _unique(f"v_{read.field}{_suffix(read)}", names.values())
+        plain = [each for each in self.kernel.operations if not isinstance(each, Paired)]
+        for read in dict.fromkeys(read for each in plain for read in vectors(each)):
+            names[read] = self.name("v", read, names.values())
         dsds = {read: self.vector(read) for read in names}
         self.nests.update(read for read, dsd in dsds.items() if dsd in self.code.dsds.nests)
         lines = [f"const {name} = {dsds[read]};" for read, name in names.items()]
@@ -241,7 +265,10 @@ class KernelBody:
             return names[expr] if isinstance(expr, Read) else self.scalar_operand(expr)
 
         lines += self.preludes(self.kernel.operations, self.count)
-        return lines + [self.operation(operation, operand) for operation in self.kernel.operations]
+        strips = StripCode(self)
+        for each in self.kernel.operations:
+            lines += strips.lines(each) if isinstance(each, Paired) else [self.operation(each, operand)]
+        return lines
 
     def preludes(self, operations: Iterable[Operation], count: str) -> list[str]:
         """What must come before these operations on vectors of `count` elements."""
@@ -256,7 +283,8 @@ class KernelBody:
             return name
         if expr not in self.scalars:
             self.scalars[expr] = name = f"value_{len(self.scalars)}"
-            self.setup.append(f"const {name}: {stored_type(expr.type)} = {self.scalar.typed(expr)};")
+            kind = "i32" if expr.type is Type.BOOL else value_type(expr.type)
+            self.setup.append(f"const {name}: {kind} = {self.scalar.typed(expr)};")
         return self.scalars[expr]
 
     def operation(self, operation: Operation, operand: Callable[[Expr], str]) -> str:
@@ -288,24 +316,20 @@ class KernelBody:
         return f"@map({name}, {', '.join(operands)}, {operand(operation.target)});"
 
     def store(self, store: Store) -> str:
-        def element(read: Read) -> str:
-            offset = self.offset(read)
+        def cell(read: Read) -> Cell:
+            dsds, name, offset = self.code.dsds, read.field, self.offset(read)
             self.code.size.add(2 * OPERATOR_BYTES * len(offset.variables))
-            return f"{self.code.dsds.storage(read.field)}[{offset}]"
-
-        def leaf(expr: Expr) -> str | None:
-            return (
-                from_stored(element(expr), expr.type)
-                if isinstance(expr, Read)
-                else self.scalar.coefficient(expr)
+            return Cell(
+                read.type, dsds.storage(name), dsds.address(name), str(offset), dsds.arrays[name].plane
             )
 
-        kind = store.value.type
-        value = as_stored(self.scalar(store.value, leaf), kind)
+        def leaf(expr: Expr) -> str | None:
+            return self.scalar.load(cell(expr)) if isinstance(expr, Read) else self.scalar.coefficient(expr)
+
+        kind, value = store.value.type, self.scalar(store.value, leaf)
         if isinstance(store.target, Read):
-            return f"{element(store.target)} = {value};"
-        fold = self.scalar.call("arithmetic", f"fold_{store.target}_{kind}", [value, f"&partial_{kind}"])
-        return f"partial_{kind} = {fold};"
+            return self.scalar.store(cell(store.target), value)
+        return f"partial_{kind} = {self.scalar.fold(store.target, kind, f'partial_{kind}', value)};"
 
 
 def _argument(constant: Const) -> str:

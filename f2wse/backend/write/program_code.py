@@ -1,7 +1,6 @@
 """Puts the generated parts together as layout.csl and pe.csl, with the library files that they import."""
 
 import json
-import math
 from collections import Counter
 from collections.abc import Mapping
 from importlib.resources import files
@@ -9,24 +8,33 @@ from typing import NamedTuple
 
 from f2wse.backend.allocate.layout import BANK_PERIOD
 from f2wse.backend.allocate.library_size import library_tally
-from f2wse.backend.allocate.memory import WORD, Buffer, Memory
+from f2wse.backend.allocate.memory import WORD, Buffer, Memory, table_words
 from f2wse.backend.arithmetic.vectorise import longest_routine
 from f2wse.backend.placement import Placement
 from f2wse.backend.plan import Chunks, Exchange, Handover, Nested, Plan, all_steps
 from f2wse.backend.write.dsd_code import DsdCode, variable
 from f2wse.backend.write.exchange_code import WAYS
 from f2wse.backend.write.flow_code import FlowCode
-from f2wse.backend.write.interface import Interface
+from f2wse.backend.write.interface import LOST, Interface
 from f2wse.backend.write.kernel_code import KernelCode
 from f2wse.backend.write.listing import Listing, Paragraph, joined
-from f2wse.backend.write.scalar_code import ScalarCode, bare, braced, indented, module, stored_type, where
+from f2wse.backend.write.scalar_code import (
+    ScalarCode,
+    bare,
+    braced,
+    indented,
+    module,
+    stored_type,
+    value_type,
+    where,
+    zero,
+)
 from f2wse.backend.write.spread_code import multicast_routes, spread_calls, spread_import
 from f2wse.ir.nodes import Bind, Clock, Region, Source, Type
 from f2wse.ir.walk import statements
 
 Lines = list[str]
 
-ZERO = {Type.REAL: "0.0", Type.INT: "0", Type.BOOL: "false"}
 FLAGS = {
     "x_odd": "x % 2 == 1",
     "y_odd": "y % 2 == 1",
@@ -36,7 +44,7 @@ FLAGS = {
     "has_south": "y + 1 < height",
 }
 DISPATCH_TASK = 18
-LIBRARIES = ("routes", "halo", "line", "partials", "axis", "spread", "arithmetic", "vectors", "clock")
+PAIR_LIBRARIES = ("pair", "strip", "elementary", "pair_partials")
 
 
 class Written(NamedTuple):
@@ -78,7 +86,7 @@ def program_files(
 
 def _library_of(module: str) -> str:
     """A module is named for its file, with the axis before it if there is one for each."""
-    return next((word for word in module.split("_") if word in LIBRARIES), module)
+    return next((word for word in module.split("_")[1:2] if module[:2] in ("x_", "y_")), module)
 
 
 def _text(*paragraphs: Lines) -> str:
@@ -196,7 +204,14 @@ class _Program:
         counts["arithmetic"] = self.size.uses("arithmetic") + has_vectors
         counts |= {"clock": self.has_clock, "probe": self.size.uses("probe")}
         counts["interpreter"] = bool(self.bytecode)
+        counts |= {name: self.size.uses(name) for name in PAIR_LIBRARIES} | {"pair": self.has_pairs}
         return +Counter(counts)
+
+    @property
+    def has_pairs(self) -> bool:
+        return any(map(self.size.uses, PAIR_LIBRARIES)) or any(
+            s.type is Type.DOUBLE for s in self.region.scalars
+        )
 
     def imports(self) -> Lines:
         lines = ['const sys = @import_module("<memcpy/memcpy>", memcpy_params);']
@@ -205,6 +220,11 @@ class _Program:
                 lines.append(f'const {name} = @import_module("{file}");')
         lines += ['const clock = @import_module("clock.csl");'] * self.has_clock
         lines += ['const probe = @import_module("probe.csl");'] * self.size.uses("probe")
+        lines += ['const pair = @import_module("pair.csl");'] * self.has_pairs
+        lines += module("elementary", "elementary", pair="pair") * self.size.uses("elementary")
+        lines += module("strip", "strip", pair="pair", **self.memory.registers._asdict()) * self.size.uses(
+            "strip"
+        )
         for axis in self.spread:
             sizes = {"lowest": axis.low, "cells": axis.tile, "count": axis.pes}
             lines += module(f"{axis.role}_axis", "axis", **sizes, known=f"{axis.role}_known")
@@ -239,19 +259,20 @@ class _Program:
         pointers = [pointer(name, name) for name in self.pointers] + [
             pointer(v.name, v.choices[0]) for v in views
         ]
-        tables = [
-            array(f"t_{table.name}", math.prod(memory.table_shapes[table.name]), stored_type(table.type))
-            for table in region.tables
-        ]
-        scalars = [f"var s_{s.name}: {s.type} = {ZERO[s.type]};" for s in region.scalars]
-        scalars += [f"var {name}: f32 = 0.0;" for name in self.scalar.coefficients.values()]
+        words = table_words(region)
+        tables = [array(f"t_{t.name}", words[t.name], stored_type(t.type)) for t in region.tables]
+        types = {f"s_{scalar.name}": scalar.type for scalar in region.scalars}
+        types |= {name: expr.type for expr, name in self.scalar.coefficients.items()}
+        scalars = [f"var {name}: {value_type(kind)} = {zero(kind)};" for name, kind in types.items()]
         scalars += self.collectives.variables()
         counters = [f"var {name}: i32 = 0;" for name in self.flow.variables.values()]
         parts = self.kernels.shares.declarations() + self.flow.exchanges.declarations()
         parts += self.kernels.registers.values()
         shared = [f"var {name}: i32 = 0;" for name in self.interface.slots if not name.startswith("s_")]
         shared += [
-            array(n, self.interface.count(kind), kind) for n, kind in exports.items() if n.startswith("host_")
+            array(n, 1 if n == LOST else self.interface.count(kind), kind)
+            for n, kind in exports.items()
+            if n.startswith("host_")
         ]
         shared += [f"var {name}_address: [*]{kind} = &{name};" for name, kind in exports.items()]
         return [

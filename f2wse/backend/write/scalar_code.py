@@ -3,11 +3,14 @@
 import math
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
+from typing import NamedTuple
 
 from f2wse.backend.allocate.code_size import OPERATOR_BYTES, CodeSize
 from f2wse.backend.arithmetic.magnitudes import Magnitudes
+from f2wse.backend.arithmetic.pairs import TO_INTEGER, split
 from f2wse.backend.arithmetic.quotients import is_power_of_two, reciprocal
-from f2wse.ir.nodes import Const, Element, Expr, Op, Region, Source, Type, Var
+from f2wse.backend.plan import width
+from f2wse.ir.nodes import Const, Element, Expr, Op, Reduction, Region, Source, Type, Var
 from f2wse.ir.operators import const, op, single
 from f2wse.ir.walk import names_in, subexpressions, writes
 from f2wse.passes.cells import plus, split_constant, varies
@@ -18,7 +21,22 @@ INFIX = {
 }
 WRAPPING = frozenset({"add", "sub", "mul", "neg"})
 
+# The operators on pairs that pair.csl has. The others are in elementary.csl.
+_BASIC = frozenset(
+    {"add", "quick_add", "sub", "mul", "div", "sqrt", "neg", "abs", "sign", "min", "max", "floor", "ceil"}
+)
+
 Leaves = Callable[[Expr], str | None]
+
+
+class Cell(NamedTuple):
+    """An element of an array or a table."""
+
+    type: Type
+    storage: str
+    address: str  # of the whole
+    at: str
+    plane: int  # the distance from a pair's high word to its low one
 
 
 def indented(lines: Iterable[str]) -> list[str]:
@@ -74,7 +92,20 @@ def from_stored(code: str, kind: Type) -> str:
 
 
 def stored_type(kind: Type) -> str:
-    return "f32" if kind is Type.REAL else "i32"
+    """Of the words in an array."""
+    return "f32" if kind.is_real else "i32"
+
+
+def value_type(kind: Type) -> str:
+    return "pair.Pair" if kind is Type.DOUBLE else str(kind)
+
+
+def zero(kind: Type) -> str:
+    return {Type.REAL: "0.0", Type.DOUBLE: "pair.ZERO", Type.INT: "0", Type.BOOL: "false"}[kind]
+
+
+def pair_library(operator: str) -> str:
+    return "pair" if operator in _BASIC | TO_INTEGER else "elementary"
 
 
 class ScalarCode:
@@ -91,15 +122,32 @@ class ScalarCode:
         if (text := leaves(expr)) is not None:
             return text
         match expr:
+            case Const(value, Type.DOUBLE):
+                return self.call("pair", "of", [self.word(word) for word in split(value)])
             case Const():
                 return literal(expr)
             case Var(name):
                 return f"s_{name}"
             case Element():
-                return from_stored(self.element(expr), expr.type)
+                return self.load(self.element(expr))
             case Op():
                 return self.operation(expr, [self(arg, leaves) for arg in expr.args])
         raise AssertionError(f"{expr} is not a scalar")
+
+    def word(self, value: float) -> str:
+        if math.isinf(value):
+            return "-" * (value < 0) + self.size.use("math", "POSITIVE_INF_f32")
+        return literal(const(value))
+
+    def load(self, cell: Cell) -> str:
+        if cell.type is Type.DOUBLE:
+            return self.call("pair", "read", [cell.address, cell.at, str(cell.plane)])
+        return from_stored(f"{cell.storage}[{cell.at}]", cell.type)
+
+    def store(self, cell: Cell, value: str) -> str:
+        if cell.type is Type.DOUBLE:
+            return f"{self.call('pair', 'write', [cell.address, cell.at, str(cell.plane), value])};"
+        return f"{cell.storage}[{cell.at}] = {as_stored(value, cell.type)};"
 
     def typed(self, expr: Expr) -> str:
         """For the operand of a builtin, which cannot tell a literal's type from its context."""
@@ -113,7 +161,7 @@ class ScalarCode:
         for node in subexpressions(expr):
             indexed = isinstance(node, Element) and (self.tables[node.table].window is not None)
             indexed = indexed or (isinstance(node, Element) and any(map(names_in, node.indices)))
-            if indexed or (isinstance(node, Op) and node.type is not Type.REAL):
+            if indexed or (isinstance(node, Op) and not node.type.is_real):
                 return None
         return self.coefficients.setdefault(expr, f"coefficient_{len(self.coefficients)}")
 
@@ -122,6 +170,8 @@ class ScalarCode:
         if name == "rounded":
             return args[0]
         self.size.add(OPERATOR_BYTES * max(1, len(args) - 1))
+        if name != "select" and Type.DOUBLE in (kind, expr.type):
+            return self.on_pairs(expr, args)
         if name in WRAPPING and kind is Type.INT and self.magnitudes.may_overflow(expr):
             return self.call("arithmetic", f"{name}_i32", args)
         match expr:
@@ -147,13 +197,34 @@ class ScalarCode:
         if name == "select":
             pairs = zip(expr.args[1:], args[1:], strict=True)
             a, b = (
-                f"@as({expr.type}, {bare(text)})" if isinstance(arg, Const) else text for arg, text in pairs
+                f"@as({expr.type}, {bare(text)})"
+                if isinstance(arg, Const) and arg.type is not Type.DOUBLE
+                else text
+                for arg, text in pairs
             )
             return f"(if ({bare(args[0])}) {a} else {b})"
         if name == "real":
             return f"@as(f32, {bare(args[0])})"
         module = "math" if name == "abs" and kind is Type.REAL else "arithmetic"
         return self.call(module, f"{name}_{kind}", args)
+
+    def on_pairs(self, expr: Op, args: list[str]) -> str:
+        name = expr.name
+        if name == "double":
+            return self.call("pair", f"from_{expr.args[0].type}", args)
+        if expr.type is Type.BOOL:
+            return f"({self.call('pair', 'order', args)} {INFIX[name]} 0.0)"
+        if expr.type is not Type.DOUBLE:
+            return self.call("pair", name, [self.call("pair", "checked", args)])
+        if name == "powi":
+            args[1] = self.call("pair", "from_i32", args[1:])
+        return self.call(pair_library(name), name, args)
+
+    def fold(self, operator: Reduction, kind: Type, total: str, value: str) -> str:
+        """`total` is a variable."""
+        if kind is Type.DOUBLE:
+            return self.call("pair", operator, [total, value])
+        return self.call("arithmetic", f"fold_{operator}_{kind}", [value, f"&{total}"])
 
     def call(self, module: str, function: str, arguments: list[str]) -> str:
         self.size.add(OPERATOR_BYTES * len(arguments))
@@ -164,7 +235,8 @@ class ScalarCode:
         base, constant = split_constant(self.tables[table].bounds[dimension].low)
         return plus(index, -constant) if base is None else plus(op("sub", index, base), -constant)
 
-    def element(self, element: Element) -> str:
+    def element(self, element: Element) -> Cell:
+        """In a table of pairs, each low word follows its high one."""
         start = Var(f"{element.table}.window", Type.INT)
         offset: Expr = const(0)
         for dimension, index in enumerate(element.indices):
@@ -172,5 +244,9 @@ class ScalarCode:
             if dimension == self.tables[element.table].window:
                 index = op("sub", index, start)
             offset = op("add", op("mul", offset, const(self.shapes[element.table][dimension])), index)
+        offset = op("mul", offset, const(width(element.type)))
         code = bare(self(offset, lambda expr: f"window_{element.table}" if expr == start else None))
-        return f"t_{element.table}[{code if isinstance(offset, Const) else f'@as(i16, {code})'}]"
+        table = f"t_{element.table}"
+        return Cell(
+            element.type, table, f"&{table}", code if isinstance(offset, Const) else f"@as(i16, {code})", 1
+        )

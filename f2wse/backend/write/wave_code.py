@@ -4,7 +4,19 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from f2wse.backend.allocate.code_size import OPERATOR_BYTES
-from f2wse.backend.plan import Builtin, Handover, Kernel, Mapped, Nested, Steps, Store, Walk, Wave, all_steps
+from f2wse.backend.plan import (
+    Builtin,
+    Handover,
+    Kernel,
+    Mapped,
+    Nested,
+    Paired,
+    Steps,
+    Store,
+    Walk,
+    Wave,
+    all_steps,
+)
 from f2wse.backend.write.dsd_code import Index, variable
 from f2wse.backend.write.exchange_code import WAYS
 from f2wse.backend.write.kernel_code import KernelBody, KernelCode
@@ -118,9 +130,9 @@ class _WaveCode:
             call = size.use("halo", f"{function}_word", (way,))
             lines = [f"{call}({way}, {element});" if step.is_send else f"{element} = {call}({way});"]
         else:
-            dsd = dsds.window(window, planes)
-            call = size.use("halo", function, (way, str(window.words), dsd in dsds.nests))
-            lines = [f"const edge = {dsd};", f"{call}({way}, {window.words}, edge);"]
+            dsd, words = dsds.window(window, planes), dsds.count(window)
+            call = size.use("halo", function, (way, str(words), dsd in dsds.nests))
+            lines = [f"const edge = {dsd};", f"{call}({way}, {words}, edge);"]
         end = "is_last" if (step.direction > 0) == step.is_send else "is_first"
         return braced(f"if (!{role}_axis.{end})", lines)
 
@@ -135,7 +147,7 @@ def _scalars(steps: Steps) -> list[Expr]:
             match operation:
                 case Store(_, value):
                     found.append(value)
-                case Builtin(_, _, sources):
+                case Builtin(sources=sources) | Paired(sources=sources):
                     found += sources
                 case Mapped(_, _, inputs):
                     found += [operand for _, operand in inputs]

@@ -1,0 +1,94 @@
+"""What the routines of strip.csl and pair.csl do, in the terms that cost.py has prices for."""
+
+from typing import NamedTuple
+
+from f2wse.backend.arithmetic.pairs import split
+from f2wse.backend.plan import Instruction
+from f2wse.ir.nodes import Const
+
+
+class Work(NamedTuple):
+    """For each cell, but for the first two."""
+
+    operations: float  # on DSDs
+    changes: float = 0  # of DSDs
+    copies: float = 0
+    adds: float = 0
+    others: float = 0  # cycles
+
+
+def _mapped(cycles: float) -> Work:
+    return Work(2.3, others=cycles)  # an @map takes as long to start as so many operations
+
+
+def _sum(*parts: Work) -> Work:
+    return Work(*map(sum, zip(*parts, strict=True)))
+
+
+_MOVE = Work(1.5, 1, copies=2)
+_CHECK = Work(3, 4, adds=0.5, others=1)
+_COMPARE = _sum(Work(6, adds=6), _CHECK)
+_DIVISION = Work(35, 2, copies=1, adds=22, others=12)
+_EXTREMUM = _sum(_COMPARE, _mapped(7), _mapped(7), Work(2, adds=2))
+_VECTOR = {
+    **dict.fromkeys(("load", "fetch", "fetch_negated", "load_slot", "fetch_slot", "save"), _MOVE),
+    **dict.fromkeys(("load_scalar", "fetch_scalar", "load_f32"), Work(2, copies=2)),
+    **dict.fromkeys(("shift", "neg"), Work(1, copies=2)),
+    **dict.fromkeys(("store", "store_words"), _sum(_MOVE, _CHECK)),
+    **dict.fromkeys(("min", "max"), _EXTREMUM),
+    **dict.fromkeys(("ge", "eq"), _sum(_COMPARE, Work(2, copies=2), _mapped(5))),
+    "load_i32": Work(6, copies=1, others=40),
+    "load_bool": _sum(Work(2, copies=2), _mapped(4)),
+    "add": Work(20, adds=20),
+    "quick_add": Work(11, adds=11),
+    "mul": Work(22, copies=2, adds=13, others=7),
+    "times": Work(16, copies=1, adds=7, others=7),
+    "scale": Work(3, adds=2, others=2),
+    "div": _sum(_DIVISION, Work(11, 2, adds=5, others=6)),
+    "over": _sum(_DIVISION, Work(11, copies=3)),
+    "over_short": Work(12, copies=1, adds=7, others=5),
+    "sqrt": Work(62, 4, copies=2, adds=32, others=29),
+    "abs": _sum(_mapped(9), Work(1, copies=1)),
+    "sign": _sum(_mapped(9), _mapped(9), _mapped(9), Work(3, copies=1, adds=2)),
+    "gt": _sum(_COMPARE, Work(2, copies=2)),
+    "negate_test": _mapped(5),
+    "select": _sum(_mapped(7), _mapped(7), Work(1, 2, adds=1)),
+}
+
+# Cycles of scalar code, by operator.
+_SCALAR = {
+    **dict.fromkeys(("neg", "real", "rounded", "select"), 6),
+    **dict.fromkeys(("abs", "double", "sign"), 20),
+    **dict.fromkeys(("lt", "le", "gt", "ge", "eq", "ne", "min", "max"), 45),
+    **dict.fromkeys(("add", "sub", "mul", "floor", "ceil"), 80),
+    **dict.fromkeys(("int", "ifloor", "iceil", "nint", "sqrt"), 250),
+    **dict.fromkeys(("div", "mod", "modulo", "powi", "hypot"), 450),
+    **dict.fromkeys(("exp", "sin", "cos"), 1500),
+    "quick_add": 55,
+    "pow": 4500,
+}
+_OTHER_FUNCTION = 2500
+_EACH = 30  # cycles for the loop that calls one for each cell
+_RESIZE = 11  # changes of DSDs
+FEWEST_HALVED = 8  # cells
+
+
+def scalar_cycles(operator: str) -> float:
+    return _SCALAR.get(operator, _OTHER_FUNCTION)
+
+
+def work_of(instruction: Instruction, cells: int) -> Work:
+    name, operands = instruction.name, instruction.operands
+    if name.startswith("fold_"):
+        operator = "quick_add" if name == "fold_add" else "max"
+        levels = max(0, (cells - 1).bit_length() - FEWEST_HALVED.bit_length() + 1)
+        level, halved = _sum(_VECTOR[operator], Work(3, 3 + _RESIZE, copies=3)), 1 - 0.5**levels
+        rest = (scalar_cycles(operator) + _EACH) * 0.5**levels
+        fixed = level.operations * levels, level.changes * levels + _RESIZE * (levels > 0)
+        return Work(*fixed, level.copies * halved, level.adds * halved, level.others * halved + rest)
+    match operands:
+        case (str() as function,):
+            return Work(1, others=scalar_cycles(function) + _EACH)
+        case (Const(factor),) if name == "times" and not split(factor)[1]:
+            return Work(13, copies=1, adds=6, others=4 if factor == round(factor) else 6)
+    return _VECTOR[name]
