@@ -18,6 +18,7 @@ Path = tuple[Symbol, ...]  # a variable and its components, without subscripts
 Paths = frozenset[Path]
 Escape = tuple[str, Line | None]  # as in a Jump, or ("branch", None) for any other GO TO
 
+MOST_ROUNDS = 6  # for the summary of a recursive procedure to settle
 SEALED = "sealed"  # an attribute of the static variables that sealing.py finds out of reach
 
 # The compiler's own procedures, and those of OpenMP and MPI that only give an answer.
@@ -178,6 +179,8 @@ class EffectTable:
         self.dispatch = Dispatch(program)
         self._timers = c_timers(file.path for file in program.files)
         self._open: list[Scope] = []  # the procedures whose summaries are being worked out
+        self._order: list[Statement | Scope] = []  # in which those became known
+        self._so_far: dict[Scope, Effects] = {}  # what stands in for those of them that call themselves
         self._provisional: list[Statement | Scope] = []  # results that lack the effects of one of those
 
     def path(self, designator: Designator) -> Path:
@@ -213,6 +216,7 @@ class EffectTable:
 
     def _remember(self, key: Statement | Scope, effects: Effects) -> None:
         self._known[key] = effects
+        self._order.append(key)
         if self._provisional and effects.unknown:
             self._provisional.append(key)
 
@@ -409,15 +413,31 @@ class EffectTable:
     def summary(self, procedure: Scope) -> Effects:
         """What a call does to the dummies, and to all else that outlives it."""
         if procedure in self._open:
-            return replace(self._reentered(procedure), recursive=True)
+            return self._so_far.setdefault(procedure, NOTHING)
         if procedure not in self._known:
             self._open.append(procedure)
-            found = self._summarised(procedure)
+            found = self._fixed_point(procedure)
             self._open.pop()
             while self._provisional and not self._open:  # only the outermost has seen the whole cycle
                 self._known.pop(self._provisional.pop(), None)
             self._remember(procedure, found)
         return self._known[procedure]
+
+    def _fixed_point(self, procedure: Scope) -> Effects:
+        """A recursive procedure's summary grows from nothing, until its own calls add no more to it."""
+        before, rounds = len(self._order), 0
+        while True:
+            found = self._summarised(procedure)
+            guess = self._so_far.pop(procedure, None)
+            if guess is None or guess.recursive or guess == guess | _folded(found):
+                return found
+            while len(self._order) > before:  # they rest on the guess
+                self._known.pop(self._order.pop(), None)
+            rounds += 1
+            gives_up = (
+                replace(self._reentered(procedure), recursive=True) if rounds > MOST_ROUNDS else NOTHING
+            )
+            self._so_far[procedure] = guess | _folded(found) | gives_up
 
     def _reentered(self, procedure: Scope) -> Effects:
         """Stands in for a summary that is not finished."""
@@ -457,6 +477,20 @@ class EffectTable:
             lent=lasting(total.lent, anywhere),
             escapes=frozenset(),
         )
+
+
+def _folded(effects: Effects) -> Effects:
+    """With `g%next%next%u` as `g%next%u`, which may be the same variable anyway if `next` is a pointer."""
+
+    def short(path: Path) -> Path:
+        for first, symbol in enumerate(path):
+            if symbol.has("pointer") and symbol in path[first + 1 :]:
+                return short(path[:first] + path[path.index(symbol, first + 1) :])
+        return path
+
+    names = ("reads", "writes", "reshapes", "lent", "resizes")
+    reads, writes, reshapes, lent, resizes = (frozenset(map(short, getattr(effects, name))) for name in names)
+    return replace(effects, reads=reads, writes=writes, reshapes=reshapes, lent=lent, resizes=resizes)
 
 
 def _dynamic(path: Path) -> list[Path]:

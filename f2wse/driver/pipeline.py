@@ -22,6 +22,8 @@ from f2wse.ir.printer import format_region
 from f2wse.ir.refusal import Refusal
 from f2wse.ir.spelling import nominal_settings
 from f2wse.ir.verify import verify
+from f2wse.ir.walk import has_scaled_reads
+from f2wse.passes.aliases import has_aliases
 from f2wse.passes.nominal import Constraints
 from f2wse.precision.narrowing import narrowed
 from f2wse.recursion import deep_recursion
@@ -97,6 +99,9 @@ class _Compiler:
 
     def _first_that_compiles(self, region: Region) -> Compiled:
         """Raises Refusal only if no run could do better. The launcher judges what rests on a guess."""
+        if has_aliases(region):  # how its levels hang together shows only then
+            unknown = Refusal(Code.ALIAS, "only a run shows which of its arrays are one", region.source)
+            return _postponed(region, unknown)
         try:
             return self._compile(region)
         except Refusal as refusal:
@@ -119,14 +124,20 @@ class _Compiler:
                 raise last
             if last.code == Code.DOES_NOT_FIT and small:
                 raise first if first.code == last.code else last
-        return Compiled(region, (), _NO_PROGRAM, {"region.sir": format_region(region).encode()}, first)
+        return _postponed(region, first)
 
     def _compile(self, region: Region) -> Compiled:
         sizes = sizes_of(region)
         if self.is_numpy and library_calls(region) and ": f64" in format_region(region):
             return Compiled(region, (), _NO_PROGRAM, {"region.sir": format_region(region).encode()})
+        if self.is_numpy and has_scaled_reads(region.body):
+            return Compiled(region, (), _NO_PROGRAM, {"region.sir": format_region(region).encode()})
         program = compile_region(region, sizes, self.target)
         return Compiled(region, (), program, region_files(region, sizes, self.target.arch, program))
+
+
+def _postponed(region: Region, reason: Refusal) -> Compiled:
+    return Compiled(region, (), _NO_PROGRAM, {"region.sir": format_region(region).encode()}, reason)
 
 
 def _notes(compiled: Compiled, settings: Settings) -> Iterator[Diagnostic]:
@@ -141,6 +152,8 @@ def _notes(compiled: Compiled, settings: Settings) -> Iterator[Diagnostic]:
         if compiled.postponed.code == Code.DOES_NOT_FIT:
             reason = compiled.postponed.reason
             text = f"it may fit with other settings, so its folder holds no CSL until a run: {reason}"
+        if compiled.postponed.code == Code.ALIAS:
+            text = f"{compiled.postponed.reason}, so its folder holds no CSL until then"
         yield note(text, Code.NOMINAL_SIZES)
         return
     width, height = compiled.program.pes

@@ -37,12 +37,29 @@ class Assumption:
     is_derived: bool = False  # it serves to simplify or to order statements, and not one statement itself
 
 
+def _has_formula(expr: Expr) -> bool:
+    return isinstance(expr, Load) and expr.storage.formula is not None
+
+
+def _is_of_a_level(expr: Expr) -> bool:
+    """Whether it is an integer from a list, or from one of many records."""
+    if not isinstance(expr, Load | Bound) or expr.type.base != "integer":
+        return False
+    if isinstance(expr, Load) and expr.subscripts:
+        return True
+    is_low = isinstance(expr, Bound) and (not expr.upper or expr.is_unknown)
+    return not is_low and any(symbol.shape for symbol in expr.storage.path[:-1])
+
+
 class Assumptions:
     def __init__(self, estimates: Estimates, grown: Estimates) -> None:
         self.estimates = estimates
         self.grown = grown  # the same with far larger nominal extents
         self.needed: dict[object, Assumption] = {}
         self.when: When = ()  # while the builder is inside arms that settings decide
+        self.has_levels = False  # the region seems to work on grids of different spacing
+        self.level_tests: set[Expr] = set()  # the conditions of the arms that say which levels there are
+        self._formulas: dict[tuple[Expr, Estimates], Estimate | None] = {}
         self._floors: dict[object, int] = {}
         self._ceilings: set[object] = set()  # the terms of amounts that shrink as a loop gets longer
         self._allowed = True
@@ -68,9 +85,19 @@ class Assumptions:
 
     def estimate(self, expr: Expr, estimates: Estimates | None = None) -> Estimate | None:
         estimates = estimates or self.estimates
+        if isinstance(expr, Load) and (formula := expr.storage.formula):
+            if (expr, estimates) not in self._formulas:
+                self._formulas[expr, estimates] = self.estimate(formula, estimates)
+            return self._formulas[expr, estimates]
         is_named = estimates.given and isinstance(expr, Load | Bound) and expr.type.base == "integer"
         if is_named and (given := estimates.given.get(setting_name(show(expr)))):
             return Estimate(Literal(given.value.value, expr.type), given.known)
+        estimate = self._estimate(expr, estimates)
+        if self.has_levels and _is_of_a_level(expr) and not (estimate and estimate.known):
+            return estimates.nominal("", expr.type)  # the source sets it in a loop, for some level or other
+        return estimate
+
+    def _estimate(self, expr: Expr, estimates: Estimates) -> Estimate | None:
         match expr:
             case Literal():
                 return Estimate(expr, known=True)
@@ -108,7 +135,13 @@ class Assumptions:
         if condition == FALSE or not is_invariant(condition):
             raise Declined(code, reason, origin)
         if condition != TRUE:
-            self.needed.setdefault((self.when, condition), Assumption(condition, reason, origin, self.when))
+            when = self.when or self.level_of(origin.when)
+            self.needed.setdefault((when, condition), Assumption(condition, reason, origin, when))
+
+    def level_of(self, when: When) -> When:
+        """As many of the tests as say whether the level exists. Nothing need hold of one that does not."""
+        depths = (depth for depth, test in enumerate(when, 1) if test in self.level_tests)
+        return when[: max(depths, default=0)] if self.level_tests else ()
 
     def require_for(self, condition: Expr, reason: str, origin: Origin) -> None:
         """After the builder has left the statement's arms. It matters only if those are taken."""
@@ -124,7 +157,11 @@ class Assumptions:
             return amount.constant >= 0
         if not is_invariant(amount.expr) or frozenset(amount.terms.items()) in self._ceilings:
             return False
-        estimates = (self.estimate(amount.expr, estimates) for estimates in (self.estimates, self.grown))
+        estimates = [self.estimate(amount.expr, estimates) for estimates in (self.estimates, self.grown)]
+        if self.has_levels and any(
+            isinstance(term, Operation) or _has_formula(term) for term in amount.terms
+        ):
+            estimates = [estimates[1] or estimates[0]]  # a nominal extent is soon halved to nothing
         return all(estimate and int(estimate.value.value) >= 0 for estimate in estimates)
 
     def follows(self, amount: Affine) -> bool:

@@ -28,6 +28,8 @@ def order() -> dict[str, Stage]:
         "overlays": stages.overlays,
         # The clock's own store may become dead, so this comes before liveness.
         "induction": stages.induction,
+        # A stored subscript may be a multiple of its counter, but no fraction of it.
+        "spacing": stages.spacing,
         # Subscripts must follow their counters before arrays are classified by them.
         "neighbour-lists": stages.neighbour_lists,
         # What nothing needs is no obstacle, and a dead pointer assignment adds no target.

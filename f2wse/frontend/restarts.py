@@ -30,6 +30,8 @@ class Decisions:
     avoided: Mapping[tuple[Key, Key], Declined] = field(default_factory=lambda: MappingProxyType({}))
     unrolled: frozenset[object] = frozenset()  # the keys of loop counters
     tiles: frozenset[object] = frozenset()  # those among them that are unrolled for an unknown length too
+    # For the keys of counters that subscripts divide: how many iterations of the loop are made one.
+    phases: Mapping[object, int] = field(default_factory=lambda: MappingProxyType({}))
     varying: frozenset[Path] = frozenset()  # integers that a procedure without source is taken to change
     private: frozenset[Key] = frozenset()  # nests that get copies even of the arrays that outlive them
     pools: frozenset[Path] = frozenset()  # vectors that hold grids, so that each dummy in them is an overlay
@@ -88,7 +90,7 @@ class Decisions:
         """Each single decision, under the name of its field."""
         sets = {
             name: getattr(self, name)
-            for name in ("hosted", "avoided", "unrolled", "varying", "private", "pools")
+            for name in ("hosted", "avoided", "unrolled", "phases", "varying", "private", "pools")
         }
         flags = ("has_lists", "unversioned", "crowded", "is_one_line", "narrow_grid", "fixed_grid")
         return {
@@ -102,7 +104,16 @@ class Restart:
     """Asks for another attempt. `decision` names the field of `decisions` that has grown."""
 
     decision: OneOf[
-        "hosted", "avoided", "unrolled", "varying", "private", "pools", "has_lists", "unversioned", "crowded"
+        "hosted",
+        "avoided",
+        "unrolled",
+        "phases",
+        "varying",
+        "private",
+        "pools",
+        "has_lists",
+        "unversioned",
+        "crowded",
     ]
     decisions: Decisions
 

@@ -8,15 +8,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from types import MappingProxyType
 
+from f2wse.analysis.multigrid import has_transfer
 from f2wse.codes import Code
 from f2wse.frontend.assumptions import Assumptions
 from f2wse.frontend.build.first_assignments import certain_allocations
 from f2wse.frontend.build.statements import Expander
+from f2wse.frontend.build.storage import is_picked
 from f2wse.frontend.classify.arrays import Shapes
 from f2wse.frontend.classify.buffers import Buffers
 from f2wse.frontend.classify.components import split_components
 from f2wse.frontend.classify.locations import with_locations_apart
+from f2wse.frontend.classify.row_buffers import with_dense_buffers
 from f2wse.frontend.classify.tables import short_shifts, table_problems
 from f2wse.frontend.classify.work_arrays import with_lasting_work_arrays, with_work_arrays
 from f2wse.frontend.normalise.induction import close_calls, with_counted_clocks
@@ -25,6 +29,7 @@ from f2wse.frontend.normalise.liveness import Liveness
 from f2wse.frontend.normalise.neighbour_lists import with_lists_as_shifts
 from f2wse.frontend.normalise.pointers import Pointers, group_pointers, with_swaps_alike
 from f2wse.frontend.normalise.reversal import with_forward_subscripts
+from f2wse.frontend.normalise.spacing import Spacing
 from f2wse.frontend.overlays.linearised import with_vectors_as_grids
 from f2wse.frontend.overlays.places import arrays_of
 from f2wse.frontend.overlays.separate import separated
@@ -82,6 +87,7 @@ class AlongGrid:
 def build(draft: Draft) -> Draft | Stop:
     storages = draft.expander.storages
     storages.may_overlay = True
+    draft.assumptions.has_levels = has_transfer(draft.expander.statements)
     block = draft.expander.run()
     if not isinstance(block, Stop):
         found = certain_allocations(block, storages.assignments)
@@ -111,6 +117,21 @@ def induction(draft: Draft) -> Draft | Stop:
     return draft.then(block)
 
 
+def spacing(draft: Draft) -> Draft | Stop:
+    if not draft.assumptions.has_levels:
+        return draft
+    loops, decisions = Spacing(draft.assumptions), draft.decisions
+    if draft.is_time_loop:
+        block = tuple(loopir.map_blocks(statement, loops.block) for statement in draft.block)
+    else:
+        block = loops.block(draft.block)
+    phases: dict[object, int] = {index.key: number for index, number in loops.phases.items()}
+    if not phases.keys() <= decisions.phases.keys():
+        return Restart("phases", replace(decisions, phases=MappingProxyType({**phases, **decisions.phases})))
+    draft.assumptions.expect_loops(block)
+    return draft.then(block)
+
+
 def neighbour_lists(draft: Draft) -> Draft | Stop:
     has_lists = draft.decisions.has_lists
     return draft.then(with_lists_as_shifts(draft.block, draft.assumptions)) if has_lists else draft
@@ -131,18 +152,29 @@ def pointers(draft: Draft) -> Draft | Stop:
 def components(draft: Draft) -> Draft | Stop:
     shapes = draft.shapes(draft.block)
     restart = draft.decisions.unroll(shapes.short_loops())
-    return draft.then(restart or split_components(draft.block, shapes, draft.decisions))
+    outcome = restart or split_components(draft.block, shapes, draft.decisions)
+    if draft.assumptions.has_levels and not isinstance(outcome, Stop):  # as `u(:, n)` and `u(:, 3)`
+        planes = (s for s in loopir.used(outcome) if s.rank and s.is_slice and is_picked(s))
+        draft.expander.storages.aliased.update(plane.path for plane in planes)
+    return draft.then(outcome)
 
 
 def carried(draft: Draft) -> Draft | Stop:
     shapes, shared = draft.shapes(draft.block), CallOutPlanner(draft.block, draft.expander.storages).shared()
     block = with_locations_apart(draft.block, shapes)
-    return draft.then(Buffers(block, shapes, lambda s: s in draft.live_out or s in shared).expanded(block))
+    buffers = Buffers(
+        block, shapes, lambda s: s in draft.live_out or s in shared, draft.expander.storages.aliased
+    )
+    return draft.then(buffers.expanded(block))
 
 
 def privatise(draft: Draft) -> Draft | Stop:
     block = with_swaps_alike(draft.block, draft.assumptions, draft.expander.origin)
     shared = CallOutPlanner(block, draft.expander.storages).shared()
+    if draft.assumptions.has_levels:
+        tied = shared.union(*((s.first, s.second) for s in loopir.walk(block) if isinstance(s, loopir.Swap)))
+        tied.update(member for access in loopir.all_accesses(block) for member in access.storage.members)
+        block = with_dense_buffers(block, lambda s: s in tied or s in draft.live_out, draft.assumptions)
     block = with_work_arrays(block, draft.shapes(block), draft.live_out, shared)
     if nests := draft.decisions.private:
         block = with_lasting_work_arrays(block, draft.shapes(block), nests)

@@ -33,6 +33,7 @@ class Guards:
         self.single_precision = single_precision
         self.warn = warn
         items: list[Declaration] = [*region.sizes, *region.scalars, *region.tables, *region.fields]
+        self.same: Mapping[str, str] = {}  # for each alias, the field that the device has in its place
         self.declared = {item.name: item for item in items}
 
     def having(self, *intents: Intent) -> list[str]:
@@ -80,7 +81,9 @@ class Guards:
     def check_overlap(self, layouts: Mapping[str, Layout]) -> None:
         arrays = [name for name, layout in layouts.items() if layout.shape]
         for pair in itertools.combinations(arrays, 2):
-            if self._may_part(set(pair)) and overlap(*(layouts[name] for name in pair)):
+            is_one = len({self.same.get(name, name) for name in pair}) == 1
+            is_one = is_one and layouts[pair[0]] == layouts[pair[1]]
+            if not is_one and self._may_part(set(pair)) and overlap(*(layouts[name] for name in pair)):
                 raise self.refusal(
                     Code.OVERLAP, " and ".join(map(self.region.spelled, pair)) + " overlap in memory"
                 )

@@ -13,6 +13,7 @@ import numpy as np
 from f2wse.codes import Code
 from f2wse.diagnostics import InputError, describe_bug
 from f2wse.folder.errors import DeviceFault, DeviceLost, RunError
+from f2wse.host.aliases import Aliased, aliases_of
 from f2wse.host.devices import Device, Devices
 from f2wse.host.guards import Guards, Warn
 from f2wse.host.journal import Entry, Journal, Replay, change_of
@@ -22,6 +23,7 @@ from f2wse.host.values import widened
 from f2wse.ir.nodes import OCCASION, CallOut, Intent, Region, Source, Type
 from f2wse.ir.refusal import Refusal
 from f2wse.ir.walk import statements
+from f2wse.passes.aliases import merged
 from f2wse.runtime.log import CYCLES, CYCLES_PER_SECOND
 
 # A procedure without source could change more than the region expects. So the program also puts, at the start
@@ -237,12 +239,19 @@ class Visit:
                 raise guards.refusal(Code.INTERNAL_ERROR, f"the host code did not supply {name}")
             guards.check_layout(name, self.layouts[name])
             values[name] = guards.narrow(name, self.layouts[name], self.inputs[name], at_start=True)
+        guards.same = aliases_of(guards, self.layouts)
         guards.check_overlap({name: self.layouts[name] for name in values})
-        device = self.devices.load(self.region, guards.sizes)
+        device = self.devices.load(*self.program())
+        device = Aliased(device, guards.same) if guards.same else device
         self.devices.forecast(self.region, guards.integers)
         for name, value in values.items():
             device.put(name, value)
         return device
+
+    def program(self) -> tuple[Region, dict[str, int]]:
+        """The region as the device has it, with one field for all aliases of an array, and its sizes."""
+        region = merged(self.region, self.guards.same)
+        return region, {size.name: self.guards.sizes.get(size.name, size.value) for size in region.sizes}
 
     def send(self, name: str, layout: Layout, value: Array) -> None:
         self.held[name] = value

@@ -178,13 +178,18 @@ class Scalar:
 
 @dataclass(frozen=True, slots=True)
 class Field:
-    """A host array spread over the grid. Its dimension d runs along `axes[d]` over `bounds[d]`."""
+    """A host array spread over the grid. Its dimension d runs along `axes[d]` over `bounds[d]`.
+
+    Fields that have a list `apart` may be one array of the host's, unless one of them lists another. The
+    launcher then makes them one field.
+    """
 
     name: str
     type: Type
     intent: Intent
     axes: tuple[int, ...]
     bounds: tuple[Range, ...]  # size expressions
+    apart: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -120,11 +120,14 @@ class _Reader:
         dimension = None if window is None else int(window)
         return ir.Table(_name(name), ir.Type(kind), ir.Intent(intent), spans, dimension)
 
-    def field(self, intent: str, name: Tree, kind: str, bounds: Tree, axes: Tree | None) -> ir.Field:
+    def field(
+        self, intent: str, name: Tree, kind: str, bounds: Tree, axes: Tree | None, apart: Tree | None
+    ) -> ir.Field:
         spans = tuple(map(self.span, bounds.children))
         along = tuple(range(len(spans))) if axes is None else _axes(axes)
         self.fields[_name(name)] = ir.Type(kind), along
-        return ir.Field(_name(name), ir.Type(kind), ir.Intent(intent), along, spans)
+        others = None if apart is None else tuple(_name(other) for other in apart.children if other)
+        return ir.Field(_name(name), ir.Type(kind), ir.Intent(intent), along, spans, others)
 
     def string(self, tree: Tree, token: str) -> str:
         try:

@@ -90,7 +90,9 @@ class _Printer:
             yield f"table {self.array(table)}{window}"
         for field in region.fields:
             plain = field.axes == tuple(range(len(field.bounds)))
-            yield f"field {self.array(field)}{'' if plain else ' ' + _axes(field.axes)}"
+            alias = "" if field.apart is None else " alias"
+            alias += f" except ({', '.join(map(_name, field.apart))})" if field.apart else ""
+            yield f"field {self.array(field)}{'' if plain else ' ' + _axes(field.axes)}{alias}"
         for name, text in region.spellings:
             yield f"spell {_name(name)} {json.dumps(text)}"
 

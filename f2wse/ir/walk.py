@@ -105,6 +105,13 @@ def statements(block: Iterable[Statement]) -> Iterator[Statement]:
             yield from statements(inner)
 
 
+def has_scaled_reads(block: Iterable[Statement]) -> bool:
+    """Whether it works on grids of different spacing."""
+    values = (statement.value for statement in statements(block) if isinstance(statement, Apply | Reduce))
+    found = (node for value in values for node in subexpressions(value) if isinstance(node, Read))
+    return any(isinstance(subscript, Scaled) for read in found for subscript in read.subscripts)
+
+
 def map_blocks(statement: Statement, change: Callable[[Block], Block]) -> Statement:
     """The statement with `change` applied to the blocks directly inside it."""
     match statement:

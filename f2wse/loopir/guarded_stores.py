@@ -68,6 +68,10 @@ class Interval:
     def __add__(self, offset: Affine) -> "Interval":
         return Interval(tuple(low + offset for low in self.lows), tuple(high + offset for high in self.highs))
 
+    def __mul__(self, factor: int) -> "Interval":
+        """The factor is positive."""
+        return Interval(tuple(low * factor for low in self.lows), tuple(high * factor for high in self.highs))
+
     def __and__(self, other: "Interval") -> "Interval":
         return Interval(_tightest(self.lows + other.lows, 1), _tightest(self.highs + other.highs, -1))
 

@@ -138,6 +138,9 @@ class Storage:
     elements: tree.Constructor | None = None  # of a constant
     stands_for: Storage | None = None  # the same variable, before `with_bounds`
     overlay: Overlay | None = None  # it shares its base's path, and has no parent
+    formula: Expr | None = (
+        None  # of an invariant temporary, which only stands for that; the host evaluates it
+    )
 
     def __repr__(self) -> str:
         return self.name

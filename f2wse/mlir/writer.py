@@ -17,9 +17,10 @@ from f2wse.ir import nodes as ir
 from f2wse.ir.nodes import Expr, Intent, Source, Type
 from f2wse.ir.operators import const, number, op, single
 from f2wse.ir.refusal import Refusal
-from f2wse.ir.walk import names_in, reads, statements, subexpressions, writes
+from f2wse.ir.walk import has_scaled_reads, names_in, reads, statements, subexpressions, writes
 from f2wse.mlir import arithmetic
 from f2wse.mlir.document import parse
+from f2wse.passes.aliases import has_aliases
 from f2wse.passes.cells import Cells, bounds_of, cells_of, contains, declarations, here, hull, volume
 from f2wse.passes.pipeline import specialise
 from f2wse.passes.view_expansion import expand_views
@@ -56,6 +57,10 @@ def write_region(region: ir.Region, sizes: Mapping[str, int]) -> str:
     for statement in statements(region.body):
         if type(statement) in _LACKING and not isinstance(statement, ir.Bind):
             raise _lacks(_LACKING[type(statement)], statement.source)
+        if isinstance(statement, ir.Apply) and has_scaled_reads([statement]):
+            raise _lacks("grids of different spacing", statement.source)
+    if has_aliases(region):
+        raise _lacks("fields of which only a run shows whether they are one array", region.source)
     text = _Writer(expand_views(specialise(region, sizes))).function()
     printed = StringIO()
     Printer(stream=printed).print_op(next(iter(parse(text, region.name).module.ops)))

@@ -11,6 +11,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from f2wse.analysis.reachability import procedures_run_by
 from f2wse.fortran import tree
 from f2wse.fortran.text import outline, split, without_blanks
 from f2wse.frontend.build.copy_in import Copy
@@ -150,7 +151,13 @@ class Hooks:
     def _compared(self, pause: CallOutPlan) -> list[str]:
         """What a check compares before a call-out. A local that the call-out may set can be undefined."""
         reads = pause.reads if self.checked else ()
-        return [name for name in reads if not (self.variables.storages[name].owner and name in pause.writes)]
+        owners = {name: self.variables.storages[name].owner for name in reads}
+        return [
+            name
+            for name, owner in owners.items()
+            # A hook cannot tell which of a recursive procedure's calls a local belongs to.
+            if not (owner and (name in pause.writes or owner.unit in procedures_run_by(owner.unit.body)))
+        ]
 
     def _near(self, pauses: Sequence[CallOutPlan], are_read: bool) -> list[str]:
         """The variables that the call-out's own procedure passes."""

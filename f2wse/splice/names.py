@@ -11,7 +11,7 @@ from f2wse.frontend.to_stencil.lifted_region import Lifted
 from f2wse.loopir.nodes import Bound, Frame, Index, IsOfType, Load, Nowhere, Overlay, Status, Storage
 from f2wse.splice.casts import cast, record_pointer
 from f2wse.splice.commons import pointers_to_block
-from f2wse.splice.edits import Code, indented, users
+from f2wse.splice.edits import Code, indented, users, when
 from f2wse.splice.overlays import overlay_helper
 from f2wse.splice.project import Project
 
@@ -39,7 +39,7 @@ class Names:
         self._locals: dict[str, str] = {}
         self._casts: dict[tuple[Storage | None, tree.DerivedType, bool], str] = {}
         self._counters: dict[Index, str] = {}
-        self.overlays: dict[Storage, str] = {}  # the statement that aims each one's pointer
+        self.overlays: dict[Storage, Code] = {}  # what aims each one's pointer
 
     def prelude(self) -> Code:
         """What must run before the text that was asked for since the last time."""
@@ -96,8 +96,20 @@ class Names:
         parts = lineage(storage)
         skip = parts.index(access.record) if access and access.record else 0
         if access and access.record and access.cast:
-            return _path(storage, subscripts, self._typed(access.record, access.cast), skip)
-        return _path(storage, subscripts, self._variable(parts[0], access), skip)
+            return self._path(storage, subscripts, self._typed(access.record, access.cast), skip)
+        return self._path(storage, subscripts, self._variable(parts[0], access), skip)
+
+    def _path(self, storage: Storage, subscripts: tuple[str, ...], start: str, skip: int) -> str:
+        """`start` stands for the variable and its first `skip` components."""
+        parent = storage.parent
+        if parent is None or len(lineage(storage)) <= skip + 1:
+            return _subscripted(start, subscripts)
+        name = users(storage.path[-1].spelling)
+        if parent.rank and not storage.selection:  # one component of every record
+            return f"{self._path(parent, subscripts, start, skip)}%{name}"
+        picks = (item for item in storage.selection if item)
+        chosen = tuple(spell(x, str) if isinstance(x, tree.Literal) else self.expr(x) for x in picks)
+        return _subscripted(f"{self._path(parent, chosen, start, skip)}%{name}", subscripts)
 
     def _typed(self, record: Storage | None, type: tree.DerivedType, is_exact: bool = False) -> str:
         """A pointer of that type to the record. Without a record, it stays null and only shows the type."""
@@ -138,6 +150,8 @@ class Names:
             return self.storage(storage.parent, tuple(items))
         if storage.overlay:
             return _subscripted(self._overlay(storage, storage.overlay), subscripts)
+        if storage.formula:
+            return self._formula(storage, storage.formula)
         if storage.elements:
             return _subscripted(self._constant(storage, storage.elements), subscripts)
         access = self.lifted.access_paths.get(storage)
@@ -156,9 +170,27 @@ class Names:
             first = self.storage(overlay.base, tuple(self.expr(low) for low, _ in overlay.base.bounds))
             settings = [f"{number} = {self.expr(expr)}" for number, expr in zip(numbers, exprs, strict=True)]
             helper = overlay_helper(self.project, self.site, storage.type, storage.rank)
-            self.overlays[storage] = f"call {helper}({name}, {first}, {', '.join(numbers)})"
+            aim = f"call {helper}({name}, {first}, {', '.join(numbers)})"
+            self.overlays[storage] = self._if_needed(storage, [aim])
             self._pointers[storage] = name
-            self._prelude += [*settings, self.overlays[storage]]
+            self._prelude += self._if_needed(storage, [*settings, aim])
+        return self._pointers[storage]
+
+    def _if_needed(self, storage: Storage, code: Code) -> Code:
+        """The place of a level that does not exist cannot be asked for."""
+        result: Code = []
+        for path in self.lifted.conditional.get(storage, ((),)):
+            own = code
+            for test in reversed(path):
+                own = when(self.expr(test), own)
+            result += own
+        return result
+
+    def _formula(self, storage: Storage, formula: Expr) -> str:
+        if storage not in self._pointers:
+            text = self.expr(formula)
+            self._pointers[storage] = self.project.local(self.site, storage.name, storage.type)
+            self._prelude.append(f"{self._pointers[storage]} = {text}")
         return self._pointers[storage]
 
     def _constant(self, storage: Storage, elements: tree.Constructor) -> str:
@@ -228,7 +260,7 @@ class Names:
         parts = lineage(storage)
         skip = parts.index(access.record) if access.record else 0
         start = "f2wse_record" if access.record else users(access.name)
-        return {part: _path(part, (), start, skip) for part in parts[skip + bool(access.record) :]}
+        return {part: self._path(part, (), start, skip) for part in parts[skip + bool(access.record) :]}
 
     def _in_owner(self, access: AccessPath, statement: str, inquiries: Mapping[str, str]) -> Code:
         """The statement runs only if, for each variable in `inquiries`, its intrinsic is true."""
@@ -256,15 +288,3 @@ class Names:
 
 def _subscripted(text: str, subscripts: tuple[str, ...]) -> str:
     return f"{text}({', '.join(subscripts)})" if subscripts else text
-
-
-def _path(storage: Storage, subscripts: tuple[str, ...], start: str, skip: int) -> str:
-    """`start` stands for the variable and its first `skip` components."""
-    parent = storage.parent
-    if parent is None or len(lineage(storage)) <= skip + 1:
-        return _subscripted(start, subscripts)
-    name = users(storage.path[-1].spelling)
-    if parent.rank and not storage.selection:  # one component of every record
-        return f"{_path(parent, subscripts, start, skip)}%{name}"
-    chosen = tuple(spell(item, str) for item in storage.selection if item)
-    return _subscripted(f"{_path(parent, chosen, start, skip)}%{name}", subscripts)

@@ -138,11 +138,13 @@ class Variables:
             ):
                 yield storage
 
-    def aim_overlays_again(self, pause: CallOutPlan) -> Iterator[str]:
-        for storage, statement in self.names.overlays.items():
+    def aim_overlays_again(self, pause: CallOutPlan) -> Code:
+        code: Code = []
+        for storage, aim in self.names.overlays.items():
             is_dynamic = any(symbol.has("allocatable", "pointer") for symbol in storage.path)
             if is_dynamic and pause.host.effects.may_lend(storage.path):
-                yield statement
+                code += aim
+        return code
 
     def put_bounds(self) -> Code:
         """The launcher compares what these statements put at different times."""

@@ -142,6 +142,16 @@ def test_a_sweep_is_not_expressed():
         exported(region_of(2, body))
 
 
+@pytest.mark.parametrize(
+    ("mark", "read", "reason"),
+    [("", "v[2*$0]", "grids of different spacing"), (" alias", "v[$0]", "whether they are one array")],
+)
+def test_levels_are_not_expressed(mark, read, reason):
+    body = f"field inout u: f32[1:4]{mark}\nfield in v: f32[1:8]{mark}\napply u over [1:4] = {read}"
+    with pytest.raises(Refusal, match=reason):
+        exported(region_of(1, body))
+
+
 def test_explain_says_why_a_region_is_not_expressed(tmp_path):
     text = succeed(
         [*F2WSE, "explain", CASES / "models/jacobi3d_converge.f90", "--emit", "mlir"], tmp_path

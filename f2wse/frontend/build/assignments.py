@@ -124,6 +124,8 @@ class Assignments(Jumps):
             raise Declined(
                 Code.ALLOCATION, f"{symbol.name} is allocated or deallocated under a condition or in a loop"
             )
+        for _, high in bounds or ():
+            self.unroll_for_extent(high)
         held = tuple((self.capture(a, symbol.name), self.capture(b, symbol.name)) for a, b in bounds or ())
         self.bindings[symbol] = None if bounds is None else whole_view(self.local(symbol, held))
 

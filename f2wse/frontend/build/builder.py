@@ -12,7 +12,7 @@ from f2wse.analysis.effects import Effects
 from f2wse.analysis.sealing import UNCHANGING
 from f2wse.codes import Code
 from f2wse.fortran import tree
-from f2wse.fortran.operations import apply, both, conjuncts, constant, negation
+from f2wse.fortran.operations import apply, both, conjuncts, constant, integer, negation
 from f2wse.fortran.tree import INTEGER, Expr, Literal
 from f2wse.frontend.assumptions import Assumptions
 from f2wse.frontend.build.storage import LONGEST_LIST, Storages
@@ -37,6 +37,8 @@ from f2wse.loopir.nodes import (
 from f2wse.loopir.sequences import base_of
 
 LARGEST_KNOWN = 60  # nodes in an expression that stands in for a variable
+LARGEST_SIZE = 300  # the same for the size of a level, which is worked out from those of all finer ones
+LARGEST_SPELT = 20  # nodes in the size of a level, beyond which it gets a name
 LONGEST_UNROLLED = 32
 MOST_STATEMENTS = 20_000
 
@@ -47,6 +49,10 @@ class Unroll(Exception):
     def __init__(self, restart: Restart) -> None:
         super().__init__()
         self.restart = restart
+
+
+class BeyondLevels(Exception):
+    """Unwinds the builder to the innermost arm that settings decide. A guard then rules that arm out."""
 
 
 class Builder:
@@ -72,6 +78,10 @@ class Builder:
         self.tests: set[Expr] = set()  # the invariant conditions of all arms
         self.provisos: dict[Expr, str] = {}  # what guards require of the settings, and why
         self.doubts = 0  # how many of the branches around are decided on the device
+        self.captured: dict[Storage, Expr] = {}  # what each of the settled temporaries holds
+        self.changes: dict[Index, Effects] = {}  # the effects of each of the user's loops
+        self.is_in_levels = False  # inside a copy of a loop over levels, or a recursive cycle
+        self._formulas: dict[Expr, Expr] = {}
         self._lists: dict[Storage, dict[int | None, Storage]] = {}
         self._emitted = 0
 
@@ -79,6 +89,17 @@ class Builder:
     def bindings(self) -> dict[tree.Symbol, loopir.View | Declined | None]:
         """Those of the current frame."""
         return self.storages.bindings[self.frame]
+
+    @property
+    def has_levels(self) -> bool:
+        """Whether the region seems to work on grids of different spacing."""
+        return self.assumptions.has_levels
+
+    def unroll_levels(self, exprs: Iterable[Expr]) -> None:
+        """Abandons the attempt, if unrolling a loop over levels may make these invariant."""
+
+    def unroll_for_extent(self, end: Expr) -> None:
+        """The same, if this end of a loop or an array looks like the size of a level."""
 
     def unroll(self, loops: Iterable[Index], over_tiles: bool = False) -> None:
         """Abandons the attempt for one in which these loops are unrolled, unless that has been tried."""
@@ -112,6 +133,14 @@ class Builder:
         reason = f"the loop over {index.name} does not have the {number} iterations that it was unrolled for"
         self.assumptions.require(apply("eq", trips, Literal(number, INTEGER)), reason, self.origin)
         return max(number, 0)
+
+    def foreseen(self, size: Expr) -> Expr:
+        """Its value under a guard, if the source gives it."""
+        if (value := self.assumptions.known(size)) is None:
+            return size
+        reason = "it has other levels than the source seems to give it"
+        self.assumptions.require_equal(size, integer(value), reason, self.origin)
+        return integer(value)
 
     def temporary(self, name: str, type: tree.Type, bounds: tuple[tuple[Expr, Expr], ...] = ()) -> Storage:
         return Storage(name, type, bounds, loops=self.loops)
@@ -159,10 +188,21 @@ class Builder:
 
     def learn(self, storage: Storage, value: Expr) -> None:
         self.known.pop(storage, None)
+        value = self._abridged(value, storage.name) if self.has_levels else value
         lasts = is_invariant(value) or (self.is_steady(value) and storage.type.base != "real")
-        if lasts and sum(1 for _ in nodes(value)) <= LARGEST_KNOWN:
+        is_size = self.has_levels and storage.type.base != "real" and is_invariant(value)
+        if lasts and sum(1 for _ in nodes(value)) <= (LARGEST_SIZE if is_size else LARGEST_KNOWN):
             self.known[storage] = value
             self.names.setdefault(value, storage.name)
+
+    def _abridged(self, value: Expr, name: str) -> Expr:
+        """Each level's size and place follow from those of the last, so they would grow without end."""
+        parts = list(nodes(value))
+        if value.type != INTEGER or len(parts) <= LARGEST_SPELT or not all(map(_is_always_safe, parts)):
+            return value
+        if value not in self._formulas:
+            self._formulas[value] = load(Storage(name, INTEGER, invariant=True, formula=value))
+        return self._formulas[value]
 
     def is_steady(self, value: Expr) -> bool:
         """Whether it keeps its value to the end of the current iteration of the loops around it."""
@@ -174,6 +214,7 @@ class Builder:
             return value
         copy = self.temporary(name, value.type)
         self.settled.add(copy)
+        self.captured[copy] = value
         self.emit(loopir.Store(self.origin, load(copy), value))
         return load(copy)
 
@@ -207,6 +248,9 @@ class Builder:
     def _arm(self, condition: Expr) -> Arm | None:
         tests = tuple(test for test in conjuncts(condition) if is_invariant(test))
         self.tests.update(tests)
+        if self.is_in_levels:
+            sizes = (test for test in tests if all(a.type.base == "integer" for a in loads(test)))
+            self.assumptions.level_tests.update(sizes)
         usual = self.usual(both(*tests))
         return Arm(tests, bool(usual.value) if isinstance(usual, Literal) else None) if tests else None
 
@@ -236,6 +280,11 @@ class Builder:
                 with self.collecting() as block, self.inside(arm):
                     if build:
                         build()
+            except BeyondLevels as beyond:
+                if not arm:
+                    raise
+                self.assumptions.require(negation(both(*arm.tests)), str(beyond), origin)
+                arm.is_dead = True
             finally:
                 self.doubts -= is_varying
             blocks.append(tuple(block))
@@ -260,6 +309,17 @@ class Builder:
                 condition = self.capture(condition, "test")
                 self.learn(storage, apply("select", condition, a, b))
         self.emit(loopir.Branch(origin, condition, *blocks))
+
+
+def _is_always_safe(node: Expr) -> bool:
+    """Whether the host can evaluate this part of an integer expression before any guard."""
+    if isinstance(node, Load):
+        storage = node.storage
+        is_plain = not (node.subscripts or storage.parent or storage.may_be_missing)
+        return storage.invariant and is_plain and node.type.base == "integer"
+    if isinstance(node, tree.Operation):
+        return node.name not in ("div", "mod", "modulo") or (constant(node.args[1]) or 0) > 0
+    return isinstance(node, Literal) and node.type.base != "real"
 
 
 def may_be_lent(storage: Storage, effects: Effects) -> bool:

@@ -30,7 +30,16 @@ def is_possible(context: Context, origin: Origin, site: tree.Scope) -> bool:
         return False
     if any(path[0].has("intent(out)") for path in effects.writes) and frame.caller:
         return False  # the next visit would make it undefined again
+    if any(_is_in_recursion(path[0], frame) for path in effects.writes | effects.lent | effects.reshapes):
+        return False  # effects do not tell the locals of one call from those of another
     return can_be_copied(statement) and can_enter(context, frame, site)
+
+
+def _is_in_recursion(symbol: tree.Symbol, frame: Frame) -> bool:
+    """Whether the call is within a recursive one, and the variable may be a local of that."""
+    units = [outer.unit for outer in frame.chain()]
+    is_passed = symbol.has("dummy") and len(set(units)) < len(units)
+    return is_passed or (not symbol.is_static and units.count(symbol.scope.unit) > 1)
 
 
 def _base(frame: Frame, site: tree.Scope) -> tree.Scope:

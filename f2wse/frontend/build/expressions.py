@@ -15,9 +15,9 @@ from f2wse.fortran import tree
 from f2wse.fortran.expressions import constant_element
 from f2wse.fortran.operations import apply, constant, convert, integer, make
 from f2wse.fortran.tree import INTEGER, Designator, Expr, Triplet
-from f2wse.frontend.build.builder import Builder, tidy
+from f2wse.frontend.build.builder import BeyondLevels, Builder, tidy
 from f2wse.frontend.build.selectors import variable_of
-from f2wse.frontend.build.storage import LONGEST_LIST, ONE, along, check_symbol, ends_of, last_of
+from f2wse.frontend.build.storage import LONGEST_LIST, ONE, along, check_symbol, ends_of, is_spread, last_of
 from f2wse.loopir import nodes as loopir
 from f2wse.loopir.affine import count, minus, plus
 from f2wse.loopir.nodes import Address, Declined, Index, Load, Span, Storage, View, load, loads
@@ -188,12 +188,28 @@ class Evaluator(Builder, ABC):
         view = self.named(designator.root)
         for position, part in enumerate(designator.parts):
             if position:
-                view = self.storages.component(view, part.symbol, self.scalar)
+                view = self.component(view, part.symbol)
             if part.symbol.has("pointer", "allocatable"):
                 view = self.target(view)
             if part.subscripts is not None:
                 view = self.section(view, part.subscripts, part.symbol.name)
         return view
+
+    def component(self, record: View, symbol: tree.Symbol) -> View:
+        if not self.has_levels or record.spans or not record.items or is_spread(record.storage):
+            return self.storages.component(record, symbol, self.scalar)
+        picks = [item for item in record.items if not isinstance(item, Span)]
+        self.unroll_levels(picks)
+        record = replace(record, items=tuple(map(self.foreseen, picks)))
+        return self.storages.component(record, symbol, self.scalar, is_level=True)
+
+    def _stay_inside(self, subscript: Expr, low: Expr, span: Span) -> None:
+        """A list of levels bounds their number."""
+        position = constant(minus(subscript, low))
+        if position is None or not self.arms or (length := self.assumptions.known(span.count)) is None:
+            return
+        if position < 0 or position >= length > 1:  # `a(1)` is the old `a(*)`
+            raise BeyondLevels("it has more levels than its arrays have room for")
 
     def named(self, symbol: tree.Symbol) -> View:
         for frame in self.frame.chain():
@@ -243,11 +259,15 @@ class Evaluator(Builder, ABC):
                 continue
             subscript, low = next(pairs)
             if not isinstance(subscript, Triplet):
-                items.append(along(item, minus(self.integer(subscript), low)))
+                position = self.integer(subscript)
+                if self.is_in_levels and (view.storage.rank == 1 or item is view.items[-1]):
+                    self._stay_inside(position, low, item)
+                items.append(along(item, minus(position, low)))
                 continue
             first = self.integer(subscript.low) if subscript.low else low
             last = self.integer(subscript.high) if subscript.high else plus(plus(low, item.count), -1)
             step = self.integer(subscript.step) if subscript.step else ONE
+            self.unroll_for_extent(last)
             stride = tidy(apply("mul", step, item.step))
             items.append(Span(along(item, minus(first, low)), count(first, last, step), stride))
         return View(view.storage, tuple(items), (ONE,) * sum(isinstance(item, Span) for item in items))
@@ -336,7 +356,13 @@ class Evaluator(Builder, ABC):
         accesses += [access for statement in loopir.walk(block) for access in loopir.reads(statement)]
         own = self.element(target, positions)
         return any(
-            a != own and (base_of(a.storage) is base_of(own.storage) or a.storage.tag or own.storage.tag)
+            a != own
+            and (
+                base_of(a.storage) is base_of(own.storage)
+                or a.storage.tag
+                or own.storage.tag
+                or a.storage.path == own.storage.path in self.storages.aliased
+            )
             for a in accesses
         )
 

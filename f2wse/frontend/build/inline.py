@@ -30,6 +30,10 @@ class Inliner(Sequences):
     @abstractmethod
     def procedure_body(self, procedure: Scope) -> None: ...
 
+    @abstractmethod
+    def may_recur(self, procedure: Scope) -> bool:
+        """Whether `procedure_body` sees to it that calls of it within itself come to an end."""
+
     def intrinsic(self, call: tree.Intrinsic) -> Value:
         if call.name in INQUIRIES:
             return scalar_value(self.status(call.name, call.args[0]))
@@ -100,8 +104,8 @@ class Inliner(Sequences):
                 Code.CALL,
                 what or f"the source of {call.name or 'what it calls'} is not given, or cannot be told",
             )
-        frames = list(self.frame.chain())
-        if any(frame.unit is procedure for frame in frames) or len(frames) > DEEPEST_CALL:
+        units = {frame.unit for frame in self.frame.chain()}
+        if (procedure in units and not self.may_recur(procedure)) or len(units) > DEEPEST_CALL:
             raise Declined(Code.CALL, f"{procedure.name} is recursive")
         if "entry" in procedure.attributes:
             raise Declined(Code.CALL, f"{procedure.name} has an ENTRY statement")

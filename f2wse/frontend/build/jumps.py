@@ -114,15 +114,19 @@ class Jumps(Inliner):
     def _sequence(self, statements: Sequence[tree.Statement]) -> None:
         position = 0
         while position < len(statements):
-            moves = _leading_moves(statements[position:])
-            taken = statements[position : position + max(len(moves), 1)]
+            taken = self._take(statements[position:])
             position += len(taken)
-            self._statement(taken[0], moves)
             if isinstance(taken[0], tree.Jump):
                 return
             if self._flags_set_by(taken) and position < len(statements):
                 self._unless_jumped(taken, partial(self._sequence, statements[position:]))
                 return
+
+    def _take(self, statements: Sequence[tree.Statement]) -> Sequence[tree.Statement]:
+        """Builds the first statement, with any that belong to it, and gives those."""
+        moves = _leading_moves(statements)
+        self._statement(statements[0], moves)
+        return statements[: max(len(moves), 1)]
 
     def _jump(self, jump: tree.Jump) -> None:
         escape = (jump.kind, jump.construct)

@@ -27,7 +27,9 @@ class Loops(Assignments):
             raise Declined(Code.TYPE, "this condition is not logical")
         return value
 
-    def _forget_changes(self, statement: tree.Statement) -> None:
+    def _forget_changes(self, statement: tree.Statement, loop: Index) -> None:
+        if self.has_levels:
+            self.changes[loop] = self.translated(self.context.effects.of(statement))
         self.forget(self.context.effects.of(statement))
         for flag in self._flags_set_by([statement]):
             self.known.pop(flag, None)
@@ -55,6 +57,7 @@ class Loops(Assignments):
         copies = self.trips(index, count(first, last, step))
         inner = partial(self._do, statement, counters[:-1], body)
         if copies is not None:
+            first = self.foreseen(first) if self.has_levels else first
             first, step = self.capture(first, storage.name), self.capture(step, storage.name)
             with self._landing(("exit", statement.line), statement.body):
                 for number in range(copies + 1):
@@ -75,7 +78,7 @@ class Loops(Assignments):
         self, statement: tree.Do | tree.Concurrent, loop: loopir.Loop, body: Callable[[], None]
     ) -> loopir.Block:
         assert loop.counter
-        self._forget_changes(statement)
+        self._forget_changes(statement, loop.index)
         before = dict(self.known)
         with self.collecting(loop.index) as block:
             self.known[loop.counter] = convert(loop.index, loop.counter.type)
@@ -90,7 +93,7 @@ class Loops(Assignments):
 
     def _while(self, statement: tree.While) -> None:
         index = self.index("while")
-        self._forget_changes(statement)
+        self._forget_changes(statement, index)
         before = dict(self.known)
         with self._landing(("exit", statement.line), (), index), self.collecting(index) as block:
             condition = self._test(statement.condition)

@@ -23,7 +23,8 @@ def _firsts(view: View) -> list[Expr]:
 
 class Sequences(Statuses):
     def bound(self, bound: Expr, symbol: Symbol) -> Expr:
-        return self.capture(self.integer(bound), f"{symbol.name}_bound")
+        self.unroll_for_extent(value := self.integer(bound))
+        return self.capture(value, f"{symbol.name}_bound")
 
     def reshaped(self, dummy: Symbol, actual: View) -> View:
         """What an array dummy sees of its argument. That is a section of it wherever the shapes allow."""
@@ -37,7 +38,8 @@ class Sequences(Statuses):
         ends = tuple(zip(lows, highs, strict=True))
         lengths = [high and count(low, high, ONE) for low, high in ends]
         section = actual if actual.spans else self._onwards(actual, len(ends), mismatch)
-        is_pool = actual.storage.rank == 1 and actual.storage.path in self.decisions.pools
+        is_level = self.is_in_levels and not actual.spans and self.storages.can_overlay(actual.storage)
+        is_pool = actual.storage.rank == 1 and (is_level or actual.storage.path in self.decisions.pools)
         is_pool = (
             is_pool and not actual.storage.overlay and not indices(*_firsts(actual)) & set(self.loops[1:])
         )
@@ -143,7 +145,8 @@ class Sequences(Statuses):
         self._require_contiguous(view.array or view, f"{reason}, which is not contiguous")
         offset = plus(sequences.offset_of(storage), sequences.position(storage.bounds, _firsts(view)))
         base, bounds = sequences.base_of(storage), [end for pair in ends for end in pair if end]
-        if base.rank == 1:  # as for the levels of a multigrid; the outermost loop counts the steps
+        self.unroll_levels([*bounds, *[offset] * bool(indices(offset))])
+        if base.rank == 1:  # the outermost loop counts the steps
             self.unroll(index for index in self.loops[1:] if index in indices(offset, *bounds))
         if not all(map(is_invariant, bounds)) or indices(offset) & set(self.loops[1:]):
             raise Declined(Code.SHAPE, f"{reason}, and its place or its bounds vary inside the loop")

@@ -10,16 +10,16 @@ from f2wse.fortran.operations import TRUE, both, negation
 from f2wse.fortran.tree import LOGICAL, Designator, Expr
 from f2wse.frontend.build import callouts, events, operands, reallocation
 from f2wse.frontend.build.builder import Unroll
+from f2wse.frontend.build.recursion import Recursion
 from f2wse.frontend.build.selectors import type_tests
 from f2wse.frontend.build.storage import whole_view
-from f2wse.frontend.build.tiles import Tiles
 from f2wse.frontend.context import Context
 from f2wse.frontend.restarts import Decisions, GiveUp, Stop
 from f2wse.loopir import nodes as loopir
 from f2wse.loopir.nodes import Declined, Storage, load
 
 
-class Expander(Tiles):
+class Expander(Recursion):
     def __init__(self, context: Context, decisions: Decisions, statements: tree.Block) -> None:
         super().__init__(context, decisions, statements)
         self._from_host: set[Path] = set()  # what the call-outs so far have written

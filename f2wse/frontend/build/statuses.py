@@ -53,8 +53,9 @@ class Statuses(Evaluator):
 
     def _exists(self, variable: Designator) -> Expr:
         """Whether it is allocated, or for a pointer, associated."""
-        bindings = (self.storages.bindings[frame].get(variable.root, False) for frame in self.frame.chain())
-        if not variable.parts[1:] and any(binding is None for binding in bindings):
+        known = (self.storages.bindings[frame] for frame in self.frame.chain())
+        binding = next((own[variable.root] for own in known if variable.root in own), False)
+        if not variable.parts[1:] and binding is None:
             return FALSE
         storage = self.pointer(variable).storage
         if storage.tag:
@@ -80,7 +81,7 @@ class Statuses(Evaluator):
         if not outer:
             return self.named(last.symbol)
         owner = self.view(Designator(tuple(outer), outer[-1].symbol.type, 0))
-        return self.storages.component(owner, last.symbol, self.scalar)
+        return self.component(owner, last.symbol)
 
 
 def _is_null(actual: Expr) -> bool:

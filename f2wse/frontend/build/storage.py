@@ -57,6 +57,18 @@ def ends_of(span: Span) -> tuple[Expr, Expr]:
     return ends if step > 0 else (ends[1], ends[0])
 
 
+def is_picked(storage: Storage) -> bool:
+    """Whether it lies in a record or a plane whose subscript only the host knows."""
+    is_own = any(item and constant(item) is None for item in storage.selection)
+    return is_own or bool(storage.parent and is_picked(storage.parent))
+
+
+def is_spread(records: Storage) -> bool:
+    """An array of records that hold only scalars is as many arrays as there are components."""
+    components = records.type.derived.components.values() if records.type.derived else ()
+    return bool(records.rank) and not any(c.shape or c.has("pointer", "allocatable") for c in components)
+
+
 def overlay_of(base: Storage, offset: Expr, ends: Ends, name: str = "") -> Storage:
     if not name and offset != integer(0):
         first = subscripts_at(base.bounds, offset) if is_invariant(offset) else ()
@@ -87,6 +99,9 @@ class Storages:
         self.assignments: dict[
             Origin, tuple[Storage, Bounds]
         ] = {}  # that may allocate an array of the host's
+        self.aliased: set[Path] = (
+            set()
+        )  # whose arrays may be one, as `g(n)%u` and `g(3)%u`; the launcher sees
         self.narrowed: set[Storage] = set()  # records of which a dummy may see only the parent's part
         self.asked: set[Storage] = set()  # whether they are allocated
         self.allocations: dict[Storage, Allocation] = {}  # those that are sure to, if it is not allocated
@@ -196,19 +211,20 @@ class Storages:
             return None
         return affine(value).expr if is_invariant(value) else None
 
-    def component(self, view: View, symbol: Symbol, evaluate: Callable[[Expr], Expr]) -> View:
+    def component(
+        self, view: View, symbol: Symbol, evaluate: Callable[[Expr], Expr], is_level: bool = False
+    ) -> View:
+        """With `is_level`, the record may be one that only the host can pick, such as `grid(levels)`."""
         check_symbol(symbol)
         parent = view.storage
-        derived = parent.type.derived
-        assert derived
-        # An array of records that hold only scalars is as many arrays as there are components.
-        spread = parent.rank and not any(
-            c.shape or c.has("pointer", "allocatable") for c in derived.components.values()
-        )
+        spread = is_spread(parent)
         selection: tuple[Expr | None, ...] = ()
         if parent.rank and not spread:
             selection = tuple(item for item in view.items if not isinstance(item, Span))
-            if view.spans or any(constant(item) is None for item in selection):
+            is_fixed = (
+                is_level and parent.role == "host" and all(is_invariant(item) for item in selection if item)
+            )
+            if view.spans or not (is_fixed or all(constant(item) is not None for item in selection)):
                 problem = Declined(
                     Code.SUBSCRIPT, f"the subscripts of {parent.name}, an array of records, are not constants"
                 )
@@ -217,9 +233,8 @@ class Storages:
                 raise problem
         key = (parent, symbol, selection)
         if key not in self._components:
-            record = subscripted(
-                parent.name, [":"] * parent.rank if spread else list(map(constant, selection))
-            )
+            picks = [":"] * parent.rank if spread else [show(item) for item in selection if item]
+            record = subscripted(parent.name, picks)
             name = f"{record}%{symbol.name}"
             child = Storage(name, symbol.type, (), parent.role, (*parent.path, symbol), parent.owner)
             child = replace(child, parent=parent, selection=selection, loops=parent.loops)
@@ -235,11 +250,17 @@ class Storages:
                 ends=parent.bounds if spread else child.ends,
             )
         child = self._components[key]
+        if is_picked(child) and not child.type.derived:
+            if child.moves or not (child.rank or child.invariant):
+                reason = f"{child.name} changes, and may be the same as in a record that is picked otherwise"
+                raise Declined(Code.ALIAS, reason)
+            self.aliased.add(child.path)
         return replace(view, storage=child, whole=False) if spread else whole_view(child)
 
     def translate(self, effects: Effects, frame: Frame) -> Effects:
         """The effects of a statement of this frame, on what its dummies stand for."""
-        bindings = {symbol: view for outer in frame.chain() for symbol, view in self.bindings[outer].items()}
+        frames = reversed(list(frame.chain()))  # the latest call of a recursive procedure counts
+        bindings = {symbol: view for outer in frames for symbol, view in self.bindings[outer].items()}
 
         def moved(paths: Paths, entire: bool = False) -> Paths:
             result = set()

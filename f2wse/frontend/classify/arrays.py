@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 
 from f2wse.fortran.operations import constant
@@ -13,6 +14,7 @@ from f2wse.frontend.union_find import Classes
 from f2wse.loopir import nodes as loopir
 from f2wse.loopir.affine import affine, count
 from f2wse.loopir.nodes import Block, Index, Load, Loop, Storage, Store
+from f2wse.loopir.scaled import changes_spacing
 
 Dim = tuple[Storage, int]
 LARGEST_TABLE = 1024  # elements, or for a series, elements per step
@@ -138,7 +140,8 @@ class Shapes:
 
     def has_neighbours(self, dim: Dim) -> bool:
         subscripts = [use.access.subscripts[dim[1]] for use in self.by_storage.get(dim[0], ())]
-        return len({affine(subscript).constant for subscript in subscripts if running(subscript)}) > 1
+        is_scaled = self.assumptions.has_levels and any(map(changes_spacing, subscripts))
+        return is_scaled or len({affine(item).constant for item in subscripts if running(item)}) > 1
 
     def _window(self, storage: Storage) -> int | None:
         """The dimension that follows the steps, if the array is a series."""
@@ -190,12 +193,19 @@ class Shapes:
             fields = {max(arrays, key=lambda s: (len(self.looped(s)), self.likely_size(s)))}
         counters = {s: {i for dim in self.looped(s) for i in self.counters[s, dim]} for s in arrays}
         loops: set[Index] = set()
-        while (more := {index for s in fields for index in counters[s]}) != loops:
+        fields |= self._other_levels(fields)
+        while (more := {index for s in fields for index in counters.get(s, ())}) != loops:
             loops = more
             fields |= {s for s in arrays if counters[s] & loops}
+            fields |= self._other_levels(fields)
         for first, second in self.exchanges * len(self.exchanges):
             fields |= {first, second} if fields & {first, second} else set()
         return fields, loops
+
+    def _other_levels(self, fields: set[Storage]) -> set[Storage]:
+        """However small they are or little they are used, since one of the fields may be the same array."""
+        kinds = {(s.path, s.rank) for s in fields if s.path and self.assumptions.has_levels}
+        return {s for s in self.by_storage if (s.path, s.rank) in kinds and s not in self.series}
 
     def _is_window(self, index: Index) -> bool:
         """Whether the loop visits the few neighbours of another loop's point, as from `i` to `i + 1`."""
@@ -204,19 +214,30 @@ class Shapes:
             bool(loopir.indices(loop.first)) and (self.trips(index) or FEW_ITERATIONS + 1) <= FEW_ITERATIONS
         )
 
+    def _is_transfer(self, use: Use) -> bool:
+        """Whether it leads to a grid of another spacing, and picks no component as `q(2*c, i)` does."""
+        roots = {self.classes.find(dim) for dim, subscript in use.dims() if changes_spacing(subscript)}
+        return not roots.isdisjoint(self._long_classes) if roots else False
+
+    @cached_property
+    def _long_classes(self) -> set[Dim]:
+        long = (dim for dim in self.counters if (self.extent(dim) or FEW_ITERATIONS + 1) > FEW_ITERATIONS)
+        return set(map(self.classes.find, long))
+
     def short_loops(self) -> Iterator[Index]:
         """Those that must be unrolled for each subscript to follow one counter, one element at a time."""
         for use in self.uses:
             if use.storage not in self.fields:
                 continue
             seen: list[Index] = []
+            is_transfer = self._is_transfer(use)
             for _, subscript in use.dims():
                 direct = running(subscript)
                 loaded = loopir.indices(*(a for a in loopir.loads(subscript) if a.subscripts))
                 factors = affine(subscript).terms
-                odd = [i for i in direct if factors.get(i, 1) != 1 or i in seen]
-                if len(direct) > 1:
-                    odd = direct
+                odd = [i for i in direct if (factors.get(i, 1) != 1 and not is_transfer) or i in seen]
+                if len(direct) > 1:  # in `2*i + d`, it is `d` that picks a neighbour
+                    odd = [i for i in direct if factors.get(i, 1) in (1, -1) and self.trips(i)] or direct
                 elif direct and not loaded & set(direct):
                     odd += loaded
                 yield from filter(self._is_window, direct)

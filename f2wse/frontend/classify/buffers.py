@@ -9,10 +9,11 @@ do j = 1, m                      copy(:, 0) = behind
 That is how old codes sweep in place, and use one cell's flux again for the next. The buffer may be a scalar.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from functools import partial
 
+from f2wse.analysis.effects import Path
 from f2wse.fortran.operations import constant
 from f2wse.fortran.tree import Expr
 from f2wse.frontend.build.storage import ONE
@@ -24,12 +25,15 @@ from f2wse.loopir.nodes import Block, Bounds, Branch, Index, Load, Loop, Storage
 
 
 class Buffers:
-    def __init__(self, whole: Block, shapes: Shapes, is_needed: Callable[[Storage], bool]) -> None:
+    def __init__(
+        self, whole: Block, shapes: Shapes, is_needed: Callable[[Storage], bool], aliased: Collection[Path]
+    ) -> None:
         """`is_needed` says whether the host may use a variable's value."""
         self.whole = whole
         self.shapes = shapes
         self.assumptions = shapes.assumptions
         self.is_needed = is_needed
+        self.aliased = aliased
 
     def expanded(self, block: Block, outer: tuple[Index, ...] = ()) -> Block:
         result: list[loopir.Statement] = []
@@ -58,6 +62,7 @@ class Buffers:
         for store in (s for s in stores if loop.index not in loopir.indices(s.target)):
             storage = store.target.storage
             is_plain = not (storage.members or storage.is_slice or storage.is_handle)
+            is_plain = is_plain and not (storage.rank and storage.path in self.aliased)
             is_plain = is_plain and storage.type.base == "real" and loop.index not in storage.loops
             is_plain = is_plain and (not storage.rank or storage in self.shapes.fields)
             if not is_plain or loop.index in store.deferred or not _is_handed_on(store, stores):

@@ -4,6 +4,7 @@ q(1, i, j) = q(2, i - 1, j)      ->      q1(i, j) = q2(i - 1, j)
 """
 
 from dataclasses import replace
+from functools import cached_property
 from itertools import product
 
 from f2wse.codes import Code
@@ -17,6 +18,7 @@ from f2wse.ir.spelling import subscripted
 from f2wse.loopir import nodes as loopir
 from f2wse.loopir.affine import minus, plus
 from f2wse.loopir.nodes import Block, Bound, Declined, Load, Origin, Storage, Swap, is_invariant, load
+from f2wse.loopir.scaled import changes_spacing
 
 FEW = 4  # elements along a dimension, which are better as so many fields than as an axis
 MOST_AXES = 3
@@ -24,7 +26,13 @@ MOST_AXES = 3
 
 def split_components(block: Block, shapes: Shapes, decisions: Decisions) -> Block | Restart:
     """The loops that run along such dimensions must be unrolled first."""
-    chosen = _Choice(shapes).dims(decisions.narrow_grid)
+    choice = _Choice(shapes)
+    over_levels = (
+        i for key in choice.levels for dim in choice.members[key] for i in shapes.counters.get(dim, ())
+    )
+    if restart := decisions.unroll((i for i in over_levels if i not in shapes.root), over_tiles=True):
+        return restart
+    chosen = choice.dims(decisions.narrow_grid)
     counters = (index for dim in chosen for index in shapes.counters.get(dim, ()))
     if restart := decisions.unroll(index for index in counters if shapes.trips(index) is not None):
         return restart
@@ -43,6 +51,23 @@ class _Choice:
         for storage in dict.fromkeys([*shapes.by_storage, *(s for pair in shapes.exchanges for s in pair)]):
             for dim in self.own(storage):
                 self.members.setdefault(shapes.classes.find(dim), []).append(dim)
+
+    @cached_property
+    def levels(self) -> set[Dim]:
+        """The classes of dimensions that count levels, as the last does in `u(i, 2) = u(2*i, 1)`."""
+        uses = self.shapes.uses if self.shapes.assumptions.has_levels else []
+        transfers = {use.statement for use in uses if any(map(changes_spacing, use.access.subscripts))}
+        planes: dict[object, dict[Expr, list[Dim]]] = {}
+        for use in (use for use in uses if use.statement in transfers):
+            for dim, subscript in use.dims():
+                if is_invariant(subscript) and 0 < dim[1] == use.storage.rank - 1:
+                    planes.setdefault((use.statement, dim[1]), {}).setdefault(subscript, []).append(dim)
+        found = (dim for own in planes.values() if len(own) > 1 for dims in own.values() for dim in dims)
+        keys = set(map(self.shapes.classes.find, found))
+        return {key for key in keys if not self.has_neighbours(key) and self._may_be_short(key)}
+
+    def _may_be_short(self, key: Dim) -> bool:
+        return all((self.shapes.extent(dim) or 0) <= LONGEST_UNROLLED for dim in self.members[key])
 
     def own(self, storage: Storage) -> list[Dim]:
         return [(storage, number) for number in range(bool(storage.members), storage.rank)]

@@ -209,7 +209,8 @@ def box_of(item: _Access, must: bool = False) -> Box | None:
         if own := loopir.indices(subscript) & loops.keys():
             index = own.pop()
             step = constant(loops[index].step)
-            if own or index in seen or form.terms.get(index) != 1 or not step or (must and abs(step) > 1):
+            factor = form.terms.get(index, 0)
+            if own or index in seen or factor < 1 or not step or (must and abs(step) * factor > 1):
                 return None
             seen.add(index)
             first, last = (loops[index].first, loops[index].last)[:: 1 if step > 0 else -1]
@@ -217,7 +218,7 @@ def box_of(item: _Access, must: bool = False) -> Box | None:
             for test in () if must else _tests(item.around):
                 if cut := cut_by(test, {index: reach}):
                     reach &= cut[1]
-            low, high = (form.without(index) + end for end in (reach.lows[0], reach.highs[0]))
+            low, high = (form.without(index) + end * factor for end in (reach.lows[0], reach.highs[0]))
         if loopir.accesses(low.expr, high.expr) or loopir.indices(low.expr, high.expr) & {*loops, *left}:
             return None
         box.append((low, high))

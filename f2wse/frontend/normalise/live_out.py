@@ -12,6 +12,8 @@ class LiveOut:
         self._known: dict[Storage, bool] = {}
 
     def __contains__(self, storage: Storage) -> bool:
+        if storage.rank and storage.role == "host" and storage.path in self.expander.storages.aliased:
+            return not storage.members  # the region may go on to read it under another name
         if storage not in self._known:
             graph, statements = self.expander.context.graph, self.expander.statements
             is_reachable = is_target(storage.path) and not storage.is_tag

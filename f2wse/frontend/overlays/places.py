@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from f2wse.fortran.operations import apply
+from f2wse.fortran.operations import apply, constant
 from f2wse.fortran.tree import Expr
 from f2wse.frontend.assumptions import Assumptions
 from f2wse.loopir import nodes as loopir
@@ -41,6 +41,10 @@ class Places:
         self._known += dict.fromkeys(base_of(s) for s in overlays if base_of(s).rank > 1)
         overlays.sort(key=lambda storage: -(self.assumptions.likely(size(storage.bounds)) or 0))
         new = {storage: self.find(storage, arrays[storage]) for storage in overlays}
+        for statement in loopir.walk(block) if self.assumptions.level_tests else ():
+            for storage in loopir.used([loopir.map_blocks(statement, lambda _: ())]):
+                if new.get(storage, storage) is not storage:  # each level that uses it needs the guards
+                    self._require_same(storage, new[storage], statement.origin)
 
         planes = {s: found for s, own in new.items() if (found := self._plane(own, arrays))}
 
@@ -77,18 +81,23 @@ class Places:
     def find(self, storage: Storage, origin: Origin) -> Storage:
         """One that starts at the same element, has the same leading extents and is at least as long."""
         for other in (other for other in self._known if self._is_part_of(storage, other)):
-            reason = f"two arrays in {base_of(storage).name} are not the one array that they seem to be"
-            self.assumptions.require_equal(offset_of(storage), offset_of(other), reason, origin)
-            require_room(storage, other, reason, self.assumptions, origin)
+            self._require_same(storage, other, origin)
             return other
         self._known.append(storage)
         return storage
+
+    def _require_same(self, storage: Storage, other: Storage, origin: Origin) -> None:
+        reason = f"two arrays in {base_of(storage).name} are not the one array that they seem to be"
+        self.assumptions.require_equal(offset_of(storage), offset_of(other), reason, origin)
+        require_room(storage, other, reason, self.assumptions, origin)
 
     def _is_part_of(self, storage: Storage, other: Storage) -> bool:
         if base_of(storage) is not base_of(other) or storage.rank != other.rank:
             return False
         gap = minus(offset_of(storage), offset_of(other))
         if not is_invariant(gap) or self.assumptions.settled(gap) != 0:
+            return False
+        if self.assumptions.level_tests and constant(gap) is None:  # one of the levels may not exist
             return False
         pairs = zip(extents(storage.bounds), extents(other.bounds), strict=True)
         *leading, last = (self.assumptions.likely(minus(a, b)) for a, b in pairs)

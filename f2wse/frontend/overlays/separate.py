@@ -5,13 +5,13 @@ Overlays of the same place and shape become one. The host checks that the others
     a(i, j) at pool(1), b(0:, 0:) at pool(1)     ->      a(i, j), and a(i + 1, j + 1) for b(i, j)
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import reduce
 from itertools import combinations
 
 from f2wse.codes import Code
-from f2wse.fortran.operations import apply
+from f2wse.fortran.operations import apply, constant
 from f2wse.fortran.tree import Expr
 from f2wse.frontend.assumptions import Assumptions
 from f2wse.frontend.build import callouts
@@ -33,8 +33,10 @@ def separated(block: Block, storages: Storages, assumptions: Assumptions) -> Blo
     block = with_flat_accesses_folded(Places(assumptions).merged(block), storages, assumptions)
     block = with_groups(block, assumptions)
     arrays, written = arrays_of(block), loopir.written(block)
+    pools = _pools_of_levels(arrays) if assumptions.has_levels else set()
+    storages.aliased.update(pool.path for pool in pools)
     for first, second in combinations(arrays, 2):
-        if base_of(first) is base_of(second) and written & {first, second}:
+        if base_of(first) is base_of(second) not in pools and written & {first, second}:
             _keep_apart(first, second, arrays, assumptions)
     hosts = [statement for statement in loopir.walk(block) if isinstance(statement, CallOut)]
     for storage in (storage for storage in arrays if storage.overlay and storage.role != "host"):
@@ -42,6 +44,12 @@ def separated(block: Block, storages: Storages, assumptions: Assumptions) -> Blo
             reason = f"{base_of(storage).name} is a local that host and device see in different shapes"
             raise Declined(Code.SHAPE, reason, arrays[storage])
     return block
+
+
+def _pools_of_levels(arrays: Collection[Storage]) -> set[Storage]:
+    """Those in which only a run tells which overlays are one level. The launcher sees that no others meet."""
+    placed = (storage for storage in arrays if constant(offset_of(storage)) is None)
+    return {base for base in map(base_of, placed) if base.role == "host" and base not in arrays}
 
 
 def _from_base(node: Expr) -> Expr:
@@ -102,7 +110,12 @@ def _keep_apart(
     is_tied = assumptions.settled(minus(offset_of(first), offset_of(second))) is not None
     if is_tied and estimate and not estimate.value.value and (estimate.known or _is_within(first, second)):
         raise Declined(Code.ALIAS, reason, origins[second])
-    assumptions.require(apart, reason, origins[second], Code.ALIAS)
+    assumptions.require(apart, reason, _anywhere(origins[second]), Code.ALIAS)
+
+
+def _anywhere(origin: Origin) -> Origin:
+    """For a guard that also concerns the levels of other statements."""
+    return replace(origin, arms=())
 
 
 def _is_within(first: Storage, second: Storage) -> bool:

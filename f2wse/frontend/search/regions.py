@@ -68,6 +68,7 @@ class _Search:
         self._seen: set[tuple[Scope, _Place]] = set()
         self._repeated: set[Scope] = set()
         self._tile_counts: set[tree.Expr] = set()  # the variables that hold a number of tiles
+        self._unrolled: set[Statement] = set()  # the loops over tiles or levels in regions
         self._ahead: set[Statement] = set()  # time loops that the search has yet to pass
 
     def run(self) -> None:
@@ -95,14 +96,19 @@ class _Search:
 
     def _is_over_tiles(self, loop: Statement) -> bool:
         """Whether it counts as far as a loop over tiles does in a region. It then repeats nothing."""
-        return isinstance(loop, tree.Do) and loop.counter.last in self._tile_counts
+        return loop in self._unrolled or (
+            isinstance(loop, tree.Do) and loop.counter.last in self._tile_counts
+        )
 
     def _leave_tile_loops(self) -> None:
         """Those of the set-up were tried as time loops, and what stopped them would only mislead."""
-        for loop in filter(self._is_over_tiles, self.context.graph.positions if self._tile_counts else ()):
-            if self.verdicts.code_of(loop) == Code.SUBSCRIPT and loop not in self._call_outs():
+        for loop in filter(self._is_over_tiles, self.context.graph.positions if self._unrolled else ()):
+            if (
+                self.verdicts.code_of(loop) in (Code.SUBSCRIPT, Code.SHAPE, Code.BOUNDS)
+                and loop not in self._call_outs()
+            ):
                 self.verdicts.forget(loop)
-                self.verdicts.leave(loop, "it runs over tiles, and not over steps", Code.NO_STENCIL)
+                self.verdicts.leave(loop, "it runs over tiles or levels, and not over steps", Code.NO_STENCIL)
 
     def _call_outs(self) -> set[Statement]:
         return {
@@ -173,7 +179,8 @@ class _Search:
                 return
         if (forced or not place.over_grid or lifted.region.rank > 1) and self._accept(lifted):
             self.time_loops.add(loop)
-            unrolled = (key[0][0] for key in candidate.decisions.tiles if isinstance(key, tuple))
+            unrolled = [key[0][0] for key in candidate.decisions.tiles if isinstance(key, tuple)]
+            self._unrolled.update(unrolled)
             counts = (s.counter.last for s in unrolled if isinstance(s, tree.Do))
             self._tile_counts.update(count for count in counts if isinstance(count, tree.Designator))
 

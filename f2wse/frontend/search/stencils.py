@@ -63,9 +63,16 @@ def carried_read(loop: Statement) -> CarriedRead | None:
     for statement in stores:
         for array in _arrays(statement):
             own, stored = levels(array), written.get(_name(array), ())
-            if array is not statement.target and own != stored and _terms(own) == _terms(stored):
+            is_near = own != stored and _terms(own) == _terms(stored)
+            # Where `u(2*i)` is stored, `u(2*i - 1)` is no other iteration's.
+            if is_near and array is not statement.target and not _is_multiple(own, counter):
                 return CarriedRead(statement, _name(array), counter.name)
     return None
+
+
+def _is_multiple(subscripts: Iterable[Expr], counter: Symbol) -> bool:
+    terms = (term for term, _ in _terms(subscripts) if _uses(term, counter))
+    return any(isinstance(term, tree.Operation) and term.name == "mul" for term in terms)
 
 
 def marches(loop: Statement) -> bool:

@@ -13,7 +13,7 @@ from f2wse.fortran.commons import lies_alike
 from f2wse.fortran.source import SourceFile
 from f2wse.fortran.tree import DerivedType, Scope, Symbol
 from f2wse.frontend.build import callouts
-from f2wse.frontend.build.storage import Storages
+from f2wse.frontend.build.storage import Storages, is_picked
 from f2wse.frontend.context import Context
 from f2wse.loopir.nodes import Declined, Frame, Storage
 
@@ -105,7 +105,7 @@ class AccessPaths:
                 access, scope = AccessPath("module", "", symbol.scope, record), symbol.scope
         is_string = storage.type.base == "character" and not storage.rank
         is_plain = is_string or storage.type.base in ("integer", "real", "logical")
-        if access.is_pointer and (not is_plain or storage.path[0].has("parameter")):
+        if access.is_pointer and (not is_plain or is_picked(storage) or storage.path[0].has("parameter")):
             raise _hidden(storage.path[-1])
         return access
 

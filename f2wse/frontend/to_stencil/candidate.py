@@ -9,6 +9,7 @@ from f2wse.frontend.to_stencil.lifted_region import Lifted
 from f2wse.loopir import nodes as loopir
 from f2wse.loopir.affine import affine
 from f2wse.loopir.nodes import Block, Index, Store, Vector
+from f2wse.loopir.scaled import changes_spacing
 
 SMALLEST_GRID = 10  # points; fewer are a handful of variables
 
@@ -37,6 +38,8 @@ def _reads_neighbour(statement: Vector) -> bool:
     """A copy does not count, even between different positions."""
     offsets: dict[Index, set[object]] = {}
     for access in loopir.accesses(statement.target, statement.value):
+        if any(map(changes_spacing, access.subscripts)) and isinstance(statement.value, tree.Operation):
+            return True
         for form in map(affine, access.subscripts):
             for index in (index for index in form.indices if index in statement.ranges):
                 offsets.setdefault(index, set()).add(form.without(index).expr)

@@ -1,7 +1,7 @@
 """Names what passes between host and device, and gathers the guards under which the host may touch it."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -10,6 +10,7 @@ from f2wse.fortran.operations import FALSE, TRUE, apply, both, constant, integer
 from f2wse.fortran.tree import INTEGER, LOGICAL, Expr, Literal, Operation
 from f2wse.frontend.build.first_assignments import Allocation
 from f2wse.frontend.build.statements import Expander
+from f2wse.frontend.build.storage import is_picked
 from f2wse.frontend.to_stencil.access_paths import AccessPaths, lineage
 from f2wse.frontend.to_stencil.ieee import refuse_environment
 from f2wse.frontend.to_stencil.lifted_region import CallOutPlan, Guard, Lifted
@@ -177,10 +178,7 @@ class Interface:
             match node:
                 case Load(storage=storage, subscripts=subscripts):
                     self._reach(storage)
-                    for item, (low, high) in zip(subscripts, storage.bounds, strict=bool(subscripts)):
-                        is_open = isinstance(high, Bound) and high.is_unknown
-                        inside = both(apply("le", low, item), TRUE if is_open else apply("le", item, high))
-                        self._guard(inside, f"a subscript of {storage.name} is outside its bounds")
+                    self._make_safe_at(storage, subscripts)
                 case IsOfType():
                     self._reach(node.storage)
                     self.access_paths.name_type(node.derived)
@@ -200,6 +198,12 @@ class Interface:
                         apply("ne", divisor, integer(0)), f"{show(divisor)} is zero, and it is a divisor"
                     )
 
+    def _make_safe_at(self, storage: Storage, subscripts: Sequence[Expr]) -> None:
+        for item, (low, high) in zip(subscripts, storage.bounds, strict=bool(subscripts)):
+            is_open = isinstance(high, Bound) and high.is_unknown
+            inside = both(apply("le", low, item), TRUE if is_open else apply("le", item, high))
+            self._guard(inside, f"a subscript of {storage.name} is outside its bounds")
+
     def _make_safe_everywhere(self, test: Nowhere) -> None:
         """Its subscripts are clamped to their bounds."""
         pending = [test.condition, *(end for _, low, high in test.ranges for end in (low, high))]
@@ -214,6 +218,14 @@ class Interface:
 
     def _reach(self, storage: Storage, exists: bool = True) -> None:
         storage = storage.original
+        if storage.formula and not self._is_needed(storage):
+            self._needed[storage][()] = None
+            with self.at(()):  # the site works it out whatever the switches are
+                for part in loopir.loads(storage.formula):
+                    if part.storage.formula:
+                        self._reach(part.storage)
+                    else:
+                        self.value(part, is_size=True)
         if storage.role != "host" or self._is_needed(storage):
             return
         if storage.is_slice and storage.parent:
@@ -229,7 +241,8 @@ class Interface:
                 )
             return
         if storage.overlay:
-            with self.at(()):  # the site aims its pointer whatever the switches are
+            # The site aims its pointer whatever the switches are, unless it is one of several levels.
+            with self.at(self.when if self.assumptions.level_tests else ()):
                 self._reach_overlay(storage, storage.overlay)
             return
         try:
@@ -239,6 +252,8 @@ class Interface:
             raise
         if outer := access.record if access.is_pointer else storage.parent:
             self._reach(outer)
+            if is_picked(storage) and outer is storage.parent:
+                self._make_safe_at(outer, [item for item in storage.selection if item])
             if access.cast and access.record is outer:
                 test = IsOfType(LOGICAL, outer, access.cast, casts=True)
                 self._guard(test, f"{outer.name} is not of the type {access.cast.name}")
@@ -283,7 +298,7 @@ class Interface:
             self.origin, condition = fact.origin, self.resolved(fact.condition)
             where = fact.origin.source
             is_local = not fact.is_derived or any(map(self._is_optional, loopir.nodes(condition)))
-            with self.under(fact.when if is_local else ()):
+            with self.under(fact.when if is_local else self.assumptions.level_of(fact.when)):
                 self._guard(condition, f"{fact.reason} (line {where.line}: {show(condition)} is false)")
 
     def _is_optional(self, node: Expr) -> bool:

@@ -7,6 +7,7 @@ from f2wse.frontend.normalise.live_out import LiveOut
 from f2wse.frontend.normalise.liveness import Liveness
 from f2wse.frontend.normalise.pointers import Pointers
 from f2wse.frontend.restarts import Restart
+from f2wse.frontend.to_stencil.aliases import with_aliases
 from f2wse.frontend.to_stencil.axes import Axes
 from f2wse.frontend.to_stencil.callout_plans import CallOutPlanner, lent_sizes
 from f2wse.frontend.to_stencil.declarations import declare
@@ -50,7 +51,7 @@ def lowered(
         interface.declared_sizes(),
         (*interface.declared_inputs(), *scalars, *lowering.scratch),
         tuple(tables),
-        tuple(fields),
+        with_aliases(fields, block, expander.storages.aliased, interface),
         body,
         expander.origin.source,
     )

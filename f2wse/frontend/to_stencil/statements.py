@@ -8,7 +8,7 @@ from types import MappingProxyType
 
 from f2wse.codes import Code
 from f2wse.fortran import tree
-from f2wse.fortran.operations import both, conjuncts, constant, negation
+from f2wse.fortran.operations import apply, both, conjuncts, constant, integer, negation
 from f2wse.fortran.tree import Expr, Operation
 from f2wse.frontend.classify.arrays import Shapes
 from f2wse.frontend.to_stencil import operators
@@ -17,12 +17,14 @@ from f2wse.frontend.to_stencil.callout_plans import CallOutPlanner
 from f2wse.frontend.to_stencil.interface import Interface
 from f2wse.frontend.to_stencil.lifted_region import CallOutPlan
 from f2wse.frontend.to_stencil.operators import ir_type
+from f2wse.frontend.to_stencil.points import Run
 from f2wse.frontend.to_stencil.switches import Switches
 from f2wse.ir import nodes as ir
 from f2wse.ir.operators import const, op
 from f2wse.loopir import nodes as loopir
 from f2wse.loopir.affine import Affine, affine
 from f2wse.loopir.nodes import Declined, Index, Load, Storage, Vector, is_invariant
+from f2wse.loopir.scaled import scaled
 
 EDGE = 4  # cells from an array's end, within which a plane is part of the grid's shape
 _FOLDS: dict[str | None, ir.Reduction] = {"add": "add", "max": "max", "min": "min"}
@@ -44,9 +46,7 @@ class Lowering:
         self.reach: dict[Storage, list[Affine]] = {}  # how far the last subscript surely goes
         self._loops: dict[Index, tuple[str, ir.Var | None, Storage | None]] = {}  # label, counter, variable
         self._views: dict[tuple[Storage, Expr], str] | None = None
-        self._point: dict[Index, tuple[int, Affine]] | None = (
-            None  # each counter's axis, and the target's offset
-        )
+        self._point: dict[Index, Run] | None = None  # the counters of the current vector statement
 
     @property
     def source(self) -> ir.Source:
@@ -135,7 +135,8 @@ class Lowering:
         self, condition: Expr, tests: Sequence[Expr], has_other: bool, at_point: bool = False
     ) -> tuple[ir.Expr, list[Expr]]:
         """With the switches among its parts as sizes. Also gives those under which it is false."""
-        rest = both(*(part for part in conjuncts(condition) if part not in tests)) if tests else condition
+        own = [condition] if condition in tests else conjuncts(condition)
+        rest = both(*(part for part in own if part not in tests)) if tests else condition
         parts = []
         for number, test in enumerate(tests):
             with self.interface.under(tests[:number]):
@@ -144,7 +145,7 @@ class Lowering:
         fetches = any(access.subscripts for access in loopir.accesses(rest)) and not at_point
         with self.interface.under(() if fetches else tests):
             parts.append(self._expr(rest) if at_point else self._scalar(*self._steps_apart(rest)))
-        is_plain = has_other and len(tests) == 1 == len(conjuncts(condition))
+        is_plain = has_other and len(tests) == 1 == len(own)
         return reduce(partial(op, "and"), parts), [negation(tests[0])] if is_plain else []
 
     def _choice(self, choice: Operation, tests: Sequence[Expr]) -> ir.Expr:
@@ -208,20 +209,23 @@ class Lowering:
         target, value = self._steps_apart(statement.target, statement.value)
         assert isinstance(target, Load)
         box: list[ir.Range | None] = [None] * self.axes.rank
-        point = {index: (self.axes.along(statement, index), Affine({})) for index in statement.ranges}
+        point = {index: Run(self.axes.along(statement, index)) for index in statement.ranges}
         for axis, subscript, ends in self._dims(target) if self._is_field(target) else ():
             form = affine(subscript)
             if index := next((index for index in form.indices if index in point), None):
-                point[index] = axis, form.without(index)
+                point[index] = Run(axis, form.without(index), form.terms[index])
             else:
                 position = self._position(subscript, ends, bool(point))
                 box[axis] = ir.Range(position, position)
-        for index, (axis, offset) in point.items():
-            box[axis] = ir.Range(*(self.size((affine(end) + offset).expr) for end in statement.ranges[index]))
+        for index, run in point.items():
+            box[run.axis] = ir.Range(*(self.size(run.position(end)) for end in statement.ranges[index]))
         for access in loopir.accesses(target, value):
             self._note_reach(access, statement)
+            self._require_natural(access, statement)
         self._point = point
         lowered = self._expr(value)
+        if visited := [run.is_visited(self.size) for run in point.values() if run.stride > 1]:
+            lowered = op("select", reduce(partial(op, "and"), visited), lowered, self._expr(target))
         self._point = None
         if statement.operator:
             total = self.interface.use(target.storage)
@@ -231,10 +235,18 @@ class Lowering:
 
     def _note_reach(self, access: Load, statement: Vector) -> None:
         if access.subscripts:
-            form = affine(access.subscripts[-1])
-            for index in (index for index in form.indices if index in statement.ranges):
-                form = form.without(index) + affine(statement.ranges[index][1])
-            self.reach.setdefault(access.storage, []).append(form)
+            form = scaled(access.subscripts[-1], statement.ranges)
+            furthest = form.at(statement.ranges[form.index][1]) if form else affine(access.subscripts[-1])
+            self.reach.setdefault(access.storage, []).append(furthest)
+
+    def _require_natural(self, access: Load, statement: Vector) -> None:
+        """The device rounds a subscript's quotient down, and Fortran rounds it towards zero."""
+        for form in (scaled(subscript, statement.ranges) for subscript in access.subscripts):
+            if form and form.divisor > 1:
+                least = form.dividend(statement.ranges[form.index][0]).expr
+                reason = f"a subscript of {loopir.show(access)} divides a negative number"
+                natural = apply("ge", least, integer(0))
+                self.interface.assumptions.require(natural, reason, statement.origin, Code.SUBSCRIPT)
 
     # Expressions
 
@@ -266,8 +278,7 @@ class Lowering:
             return operators.operation(expr, [self._expr(arg, is_size) for arg in expr.args])
         if isinstance(expr, Index):
             if self._point and expr in self._point:
-                axis, offset = self._point[expr]
-                return op("sub", ir.Coord(axis), self.size(offset.expr))
+                return self._point[expr].counter(self.size)
             counter = self._loops[expr][1]
             assert counter
             return counter
@@ -330,9 +341,9 @@ class Lowering:
         )
 
     def _subscript(self, subscript: Expr, ends: tuple[Expr, Expr]) -> ir.Subscript:
-        form, point = affine(subscript), self._point or {}
-        if index := next((index for index in form.indices if index in point), None):
-            return ir.Near(self.size((form.without(index) - point[index][1]).expr))
+        point = self._point or {}
+        if form := scaled(subscript, point):
+            return point[form.index].subscript(form, self.size)
         return ir.At(self._position(subscript, ends, bool(point)))
 
     def _position(self, subscript: Expr, ends: tuple[Expr, Expr], is_wide: bool) -> ir.Expr:

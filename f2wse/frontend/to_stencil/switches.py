@@ -33,11 +33,16 @@ class Switches:
         chosen = {test for s in statements if isinstance(s, Branch) for test in self._of_branch(s)}
         for condition, *arms in map(tree.operands, choices):
             chosen.update(self._sparing(self._among(condition), arms))
+        self._levels = expander.assumptions.level_tests & self._tests
+        chosen |= self._levels
         self._chosen = chosen | set(map(negation, chosen))
 
     def of(self, condition: Expr) -> list[Expr]:
         """Its parts that are switches. A test that is one in any place is one in all."""
-        return [test for test in conjuncts(condition) if test in self._chosen]
+        parts = conjuncts(condition)
+        if parts[1:] and self._levels.issuperset(parts):
+            return [condition]  # so that its other arm has a switch too
+        return [test for test in parts if test in self._chosen]
 
     def choose_in(self, expr: Expr) -> bool:
         return bool(self._chosen) and any(
@@ -58,7 +63,7 @@ class Switches:
 
     def _is_steady(self, test: Expr) -> bool:
         """Whether it is likely to be the same in every visit."""
-        paths = [storage.path for storage in _storages(test)]
+        paths = [storage.path for storage in _storages(test) if storage.path]
         if any(path[0].has("dummy") for path in paths):
             return not self._loops and not self._has_callers
         is_local = any(not path[0].is_static and path[0].scope.kind != "program" for path in paths)

@@ -6,6 +6,7 @@ u(i, j) = u(i, j - 1)    ->      a flow dependence on itself, carried by j, with
 from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from math import gcd
 
 from f2wse.fortran.tree import Expr
 from f2wse.frontend.assumptions import Assumptions
@@ -13,6 +14,7 @@ from f2wse.loopir import nodes as loopir
 from f2wse.loopir.affine import Affine, affine
 from f2wse.loopir.guarded_stores import GuardedStore, Interval, congruences, narrowed, point
 from f2wse.loopir.nodes import Index, Load, Storage
+from f2wse.loopir.scaled import exact_quotient
 
 # The direction vector: for each shared loop, outermost first, 1 if the sink's iteration is later.
 Directions = dict[Index, frozenset[int]]
@@ -134,12 +136,18 @@ class Dependences:
         varies = any(index in self.free for index in loopir.indices(expr))
         return not varies and not any(access.storage in self.written for access in loopir.accesses(expr))
 
-    def _form(self, subscript: Expr, ranges: dict[Index, Interval]) -> tuple[Index | None, Affine] | None:
-        """A free counter, if any, and what is added to it."""
+    def _form(
+        self, subscript: Expr, ranges: dict[Index, Interval]
+    ) -> tuple[Index | None, int, Affine] | None:
+        """A free counter and its factor, or None and 0, and what is added to that."""
         form = affine(subscript)
-        index = next((index for index in form.indices if index in ranges and form.terms[index] == 1), None)
+        index = next((index for index in form.indices if index in ranges and form.terms[index] > 0), None)
         offset = form.without(index) if index else form
-        return (index, offset) if all(map(self._is_steady, offset.terms)) else None
+        return (
+            (index, form.terms[index] if index else 0, offset)
+            if all(map(self._is_steady, offset.terms))
+            else None
+        )
 
     def _signs(self, a: Access, b: Access) -> Directions | None:
         """Of b's iteration less a's, where they touch the same element. None if they never do."""
@@ -153,19 +161,22 @@ class Dependences:
             forms = self._form(first, ours), self._form(second, theirs)
             if not forms[0] or not forms[1]:
                 continue
-            (own, offset), (other, other_offset) = forms[0], forms[1]
-            reach = ours[own] + offset if own else point(offset)
-            other_reach = theirs[other] + other_offset if other else point(other_offset)
+            (own, factor, offset), (other, other_factor, other_offset) = forms[0], forms[1]
+            gap, common = offset - other_offset, gcd(factor, other_factor)
+            if common > 1 and exact_quotient(gap, common) and gap.constant % common:
+                return None  # as the even elements miss the odd ones
+            reach = ours[own] * factor + offset if own else point(offset)
+            other_reach = theirs[other] * other_factor + other_offset if other else point(other_offset)
             if self._is_below(reach, other_reach, a, 1) or self._is_below(other_reach, reach, a, 1):
                 return None
-            if own and own == other:
-                distance = offset - other_offset
-                if (distances.setdefault(own, distance) - distance).value:
+            if own and (own, factor) == (other, other_factor):
+                distance = exact_quotient(gap, factor)
+                if distance and (distances.setdefault(own, distance) - distance).value:
                     return None
                 continue
-            if own:
+            if own and factor == 1:
                 ours[own] &= other_reach + offset * -1
-            if other:
+            if other and other_factor == 1:
                 theirs[other] &= reach + other_offset * -1
         if self._miss_by_stride(a.store, b.store, distances):
             return None

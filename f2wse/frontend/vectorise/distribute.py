@@ -24,9 +24,9 @@ from f2wse.frontend.vectorise.last_value import in_last_iteration
 from f2wse.frontend.vectorise.located_edges import LocatedEdges
 from f2wse.frontend.vectorise.vector_code import statements_for
 from f2wse.loopir import nodes as loopir
-from f2wse.loopir.affine import affine
 from f2wse.loopir.guarded_stores import GuardedStore, Level, narrowed
-from f2wse.loopir.nodes import Declined, Index, Load, Origin, Storage, is_invariant, load, show
+from f2wse.loopir.nodes import Declined, Index, Load, Origin, Storage, load, show
+from f2wse.loopir.scaled import scaled
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,8 +107,8 @@ class Distributor:
             on_grid = access.storage in self.nest.shapes.fields or access.storage in self.nest.own
             seen: set[Index] = set()
             for subscript in access.subscripts:
-                form, own = affine(subscript), loopir.indices(subscript) & free
-                simple = all(form.terms.get(i) == 1 and is_invariant(form.without(i).expr) for i in own)
+                form, own = scaled(subscript, free), loopir.indices(subscript) & free
+                simple = not own or bool(form and (form.divisor == 1 or access != store.target))
                 if not (on_grid and simple) or own & seen:
                     reason = _misplaced(access, own, simple, on_grid)
                     yield from ((index, Sweep(Code.SUBSCRIPT, reason, store.origin)) for index in own)
@@ -229,7 +229,7 @@ def _misplaced(access: Load, counters: set[Index], is_simple: bool, on_grid: boo
     if is_simple:
         return f"one loop counter runs along two dimensions of {name}"
     if any(index.is_implied for index in counters):
-        return f"the section of {name} has a stride or is reversed, so it does not lie beside the others"
+        return f"the section of {name} is reversed or has an uneven stride, so it lies beside no other"
     return f"a subscript of {show(access)} is not one loop counter plus a fixed offset"
 
 

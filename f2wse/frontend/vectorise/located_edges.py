@@ -114,7 +114,8 @@ class LocatedEdges:
         if storage.invariant or storage.role != "host" or storage.members or not storage.rank:
             return storage.invariant
         written, named = self._changes
-        return storage not in written and storage.path not in named
+        aliases = (own for own in written if self.assumptions.has_levels and own.path == storage.path)
+        return storage not in written and storage.path not in named and not any(aliases)
 
     @cached_property
     def _changes(self) -> tuple[set[Storage], set[Path]]:

@@ -18,6 +18,7 @@ from f2wse.loopir import nodes as loopir
 from f2wse.loopir.affine import Affine, affine
 from f2wse.loopir.guarded_stores import GuardedStore, Interval, narrowed
 from f2wse.loopir.nodes import Branch, Index, Load, Origin, Storage, Store, Vector, is_invariant, load
+from f2wse.loopir.scaled import floor_quotient
 
 Ranges = Mapping[Index, tuple[Expr, Expr]]
 
@@ -92,7 +93,9 @@ def _clip(intervals: dict[Index, Interval], target: Load, assumptions: Assumptio
         for index in (
             index for index in form.indices if index in intervals and is_invariant(low) and is_invariant(high)
         ):
-            first, last = (affine(end) - form.without(index) for end in (low, high))
+            offset, factor = form.without(index), form.terms[index]
+            first = affine(floor_quotient(affine(low) - offset + factor - 1, factor))
+            last = affine(floor_quotient(affine(high) - offset, factor))
             if not any(assumptions.follows(own - first) for own in intervals[index].lows):
                 intervals[index] &= Interval(lows=(first,))
             if assumptions.estimate(high) and not any(

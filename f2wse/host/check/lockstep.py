@@ -69,12 +69,12 @@ class CheckedVisit(Visit):
         self.ahead = self._advance()
         if self.ahead is None:
             return ON_HOST
-        special, findings = specialise(self.region, self.guards.sizes), self.findings
+        special, findings = specialise(*self.program()), self.findings
         mutants = {m: r for m, r in mutants_of(special).items() if findings.blind_spots.setdefault(m, True)}
         self.witnesses = Witnesses(special, mutants)
         inputs = {name: value for name, value in self.inputs.items() if name in self.guards.declared}
         for name, value in inputs.items():
-            self.witnesses.put(name, value)
+            self.witnesses.put(self.guards.same.get(name, name), value)
         arrays = [value for value in inputs.values() if value.size > 1]
         if arrays and findings.blind_spots.setdefault(UNIFORM, True):
             findings.blind_spots[UNIFORM] = all(np.all(value == value.flat[0]) for value in arrays)
@@ -121,7 +121,7 @@ class CheckedVisit(Visit):
             with self.or_on_host():
                 self.send(name, layout, value)
             if self.witnesses and name in self.guards.declared:
-                self.witnesses.put(name, value)
+                self.witnesses.put(self.guards.same.get(name, name), value)
 
     def hook(self, action: Action, text: str, link: Link) -> int:
         match action:
@@ -239,9 +239,10 @@ class CheckedVisit(Visit):
         limit = self.tolerance * magnitude(original) if is_real else 0
         cause: Cause | None = "unknown"
         if self.witnesses:
-            exact = self.witnesses.exact.get(name)
-            self._expose(lambda mutant: gap(mutant.get(name), exact) > limit)
-            rounded = [witness.get(name) for witness in self.witnesses.rounded]
+            own = self.guards.same.get(name, name)
+            exact = self.witnesses.exact.get(own)
+            self._expose(lambda mutant: gap(mutant.get(own), exact) > limit)
+            rounded = [witness.get(own) for witness in self.witnesses.rounded]
             if name not in self.guards.having(Intent.IN, Intent.INOUT) and (self.at or self.cut):
                 # It may not all be set yet.
                 unset = gaps(rounded[0], undefined((), rounded[0].dtype.type)) == 0
