@@ -240,7 +240,7 @@ class Code(StrEnum):
         "A note: the loop has no work that is worth a device program",
         "If it should move all the same, put `!$f2wse offload` before it.",
     )
-    SET_UP = "set-up", Topic.HOST, "A note: the loop runs once, before the time loop"
+    SET_UP = "set-up", Topic.HOST, "A note: the loop runs once, before or after the time loop"
 
     BAD_SETTING = (
         "bad-setting",
@@ -482,7 +482,7 @@ class Code(StrEnum):
     TAKES_TURNS = (
         "takes-turns",
         Topic.CHECK,
-        "Regions alternate, and the wafer holds one program at a time",
+        "Regions alternate that cannot share a program, and the wafer holds one at a time",
         "Offload the loop around them.",
     )
 

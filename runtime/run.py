@@ -144,7 +144,7 @@ def answer(wafer: Any, request: dict[str, Any], value: Any) -> tuple[dict[str, A
             return {}, wafer.get(request["name"])
         if request["do"] == "first words":
             return {}, wafer.first_words(request["name"], request["count"])
-        return {"status": int(wafer.run())}, None
+        return {"status": int(wafer.run()), "homes": getattr(wafer, "homes", None)}, None
     except Fault as fault:
         return {"fault": str(fault)}, None
 

@@ -125,8 +125,15 @@ class Wafer:
                 return int(stop.get("number", 0))
             self._move_window(stop["table"], int(self._word("wanted")))
 
+    @property
+    def homes(self) -> dict[str, str]:
+        """A start keeps the fields that are not put. It knows a swapped one by the name of its buffer."""
+        swapped = self.manifest["swapped"]
+        return {name: swapped[self._word(f"at_{name}")] for name in swapped}
+
     def _reset(self) -> None:
-        self.kept = {}
+        for name in self.manifest["tables"]:
+            self.kept.pop(f"t_{name}", None)
         for words in self.words.values():
             words[:] = 0
         for number, name in enumerate(self.manifest["swapped"]):

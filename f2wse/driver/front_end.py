@@ -5,13 +5,16 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 
 from f2wse.driver.result import HostFile, Offload, Offloaded
+from f2wse.folder.manifest import UNSET, Outlook
 from f2wse.folder.options import Options
 from f2wse.fortran.program import read_program
 from f2wse.fortran.source import SourceFile
 from f2wse.frontend.context import Context
+from f2wse.frontend.search.predictions import predict
 from f2wse.frontend.search.regions import find_regions
 from f2wse.ir.nodes import Region
 from f2wse.splice.project import Project
+from f2wse.splice.settings import note_settings
 from f2wse.splice.site import splice
 
 
@@ -21,8 +24,11 @@ def offload(paths: Sequence[Path], options: Options, vet: Callable[[Region], Non
     context = Context(program, options.settings.single_precision, options.sizes, options.nominal)
     found = find_regions(context, vet)
     project = Project(program)
+    predictions = predict(context, found.regions)
+    settings = note_settings(predictions.settings, project, UNSET)
     for lifted in found.regions:
-        splice(lifted, project, options.checked)
+        told = settings if predictions.followers.get(lifted.region.name) else []
+        splice(lifted, project, options.checked, told)
     texts, shared = project.finish()
     order: TopologicalSorter[SourceFile] = TopologicalSorter(
         {file: context.needs[file] for file in program.files}
@@ -41,4 +47,5 @@ def offload(paths: Sequence[Path], options: Options, vet: Callable[[Region], Non
         tuple(found.skipped),
         frozenset(c.actual.rank for lifted in found.regions for p in lifted.pauses for c in p.copies),
         tuple(found.histories),
+        {name: Outlook(own, predictions.sizes[name]) for name, own in predictions.followers.items()},
     )

@@ -1,9 +1,11 @@
 """What the front end gives."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from f2wse.diagnostics import Diagnostic
+from f2wse.folder.manifest import Outlook
 from f2wse.frontend.history import History
 from f2wse.ir.nodes import Region, Source
 
@@ -33,3 +35,4 @@ class Offload:
     skipped: tuple[Diagnostic, ...] = ()  # loops that there is no reason to offload
     ranks: frozenset[int] = frozenset()  # of arguments that the hooks pass beside the regions' arrays
     histories: tuple[History, ...] = ()
+    outlooks: Mapping[str, Outlook] = field(default_factory=dict)

@@ -59,6 +59,14 @@ def report(compiled: Compiled, settings: Settings, around: HostLoops) -> RegionR
     )
 
 
+def may_share(regions: Sequence[Compiled]) -> bool:
+    """Whether they are likely to fit in one program. Its members have some code and some arrays in common."""
+    programs = [compiled.program for compiled in regions]
+    code = sorted(program.code_bytes for program in programs)
+    needed = sum(code) - code[0] * (len(code) - 1) // 2 + max(program.pe_bytes for program in programs)
+    return needed <= PE_BYTES and not any(library_calls(compiled.region) for compiled in regions)
+
+
 def _on_a_wafer(costs: "_Costs", settings: Settings) -> "_Costs":
     """The verdict is for the wafer's placement, where the device's is one that suits the emulator."""
     try:

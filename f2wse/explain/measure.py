@@ -23,8 +23,9 @@ from f2wse.folder.ledger import write_files
 from f2wse.folder.options import Settings
 from f2wse.folder.region import region_files, target_for
 from f2wse.folder.run_log import RegionLog
-from f2wse.host.devices import Device, NumpyDevice
+from f2wse.host.devices import NumpyDevice
 from f2wse.host.exposure import evaluate
+from f2wse.host.residence import Device
 from f2wse.host.toolchain import Toolchain, find_toolchain
 from f2wse.host.values import DEVICE_TYPES
 from f2wse.ir import nodes as ir

@@ -9,8 +9,8 @@ from f2wse.analysis.effects import EffectTable
 from f2wse.codes import Code
 from f2wse.driver.inputs import Inputs
 from f2wse.driver.original import time_original
-from f2wse.driver.pipeline import Product
-from f2wse.explain.costs import report
+from f2wse.driver.pipeline import Compiled, Product
+from f2wse.explain.costs import may_share, report
 from f2wse.explain.model import Explanation, HostLoops, Loop, Request
 from f2wse.explain.verdict import verdict
 from f2wse.folder.options import Options
@@ -44,7 +44,8 @@ def survey(
     whole = None
     if budgets := [region.budget for region in regions]:
         measured = time_original(product.front, options, request.arguments) if request.time_cpu else None
-        whole = verdict(budgets, request.steps, measured, _SYSTEMS[options.settings.arch])
+        shared = may_share(product.regions)
+        whole = verdict(budgets, request.steps, measured, _SYSTEMS[options.settings.arch], shared)
     return Explanation(tuple(loops), regions, notes, texts, whole)
 
 
@@ -78,7 +79,8 @@ def _host_loops(inputs: Inputs, product: Product, options: Options) -> dict[str,
     offloaded = {compiled.region.source for compiled in product.regions}
     offloaded.update(source for compiled in product.regions for source in compiled.statements)
     nests = {c.region.name: list(_nests(graph, c.region.source, offloaded)) for c in product.regions}
-    return {name: _around(name, nests) for name in nests}
+    compiled = {c.region.name: c for c in product.regions}
+    return {name: _around(name, nests, compiled) for name in nests}
 
 
 def _nests(graph: CallGraph, source: Source, offloaded: set[Source]) -> Iterator[Nest]:
@@ -96,14 +98,14 @@ def _nests(graph: CallGraph, source: Source, offloaded: set[Source]) -> Iterator
         pending += [(caller, nest) for caller in callers]
 
 
-def _around(name: str, nests: Mapping[str, list[Nest]]) -> HostLoops:
+def _around(name: str, nests: Mapping[str, list[Nest]], compiled: Mapping[str, Compiled]) -> HostLoops:
     deepest = max(nests[name], key=len, default=())
     if not deepest:
         return HostLoops()
     rivals = None
     for loop in (loop for nest in nests[name] for loop in nest):
         others = tuple(n for n, theirs in nests.items() if n != name and any(loop in nest for nest in theirs))
-        if others and not rivals:
+        if others and not rivals and not may_share([compiled[n] for n in (name, *others)]):
             rivals = _source(loop), others
     *inner, outermost = deepest
     return HostLoops(

@@ -27,9 +27,14 @@ class _Item:
         return self.once + steps * self.each
 
 
-def verdict(budgets: Sequence[Budget], steps: int | None, measured: float | None, system: str) -> Verdict:
-    """`steps` is the user's word for their number, and `measured` the original's time."""
-    run = _Run(budgets, steps)
+def verdict(
+    budgets: Sequence[Budget], steps: int | None, measured: float | None, system: str, shared: bool = False
+) -> Verdict:
+    """`steps` is the user's word for their number, and `measured` the original's time.
+
+    `shared` says that one program is likely to hold all the regions.
+    """
+    run = _Run(budgets, steps, shared)
     facts = [("a step", run.meaning()), *((part, run.part(part)) for part in _PARTS)]
     facts += [(f"on a {system}", run.total()), ("on this CPU", run.cpu(measured))]
     facts += run.conclusion(measured)
@@ -48,8 +53,9 @@ def _about(count: float) -> str:
 class _Run:
     """The program's steps are those of the region with most work, or of the host's loop around that."""
 
-    def __init__(self, budgets: Sequence[Budget], steps: int | None) -> None:
+    def __init__(self, budgets: Sequence[Budget], steps: int | None, shared: bool) -> None:
         self.budgets = budgets
+        self.shared = shared
         self.main = main = max(budgets, key=lambda b: b.cpu * b.likely_steps * (b.visits or 1))
         self.steps = steps or (main.visits if main.host_loop else main.steps)
         self.step_is_visit = main.host_loop is not None or not main.has_loop
@@ -70,7 +76,7 @@ class _Run:
 
     def _items(self, budget: Budget) -> Iterator[_Item]:
         once, each = self._visits(budget)
-        load = machine.load_seconds(math.prod(budget.pes))
+        load = machine.load_seconds(math.prod(budget.pes)) * (budget is self.main or not self.shared)
         yield _Item("load", budget, *((load * once, load * each) if budget.takes_turns else (load, 0)))
         yield _Item("copies", budget, budget.copies * once, budget.copies * each)
         counts = once * budget.likely_steps, each * budget.likely_steps
@@ -176,7 +182,7 @@ class _Run:
         if item.part == "load" and crowding > 2 and crowding * budget.pe_bytes < MOST_ARRAY_BYTES / 2:
             side, saved = math.isqrt(machine.SMALLEST_LOAD_PES), item.once - machine.load_seconds(0)
             return f"give --fabric {side}x{side}, which has slower steps but loads {duration(saved)} sooner"
-        if item.part == "load" and len(self.budgets) > 1:
+        if item.part == "load" and len(self.budgets) > 1 and not self.shared:
             least = min(self.budgets, key=lambda b: b.cpu * b.likely_steps * (b.visits or 1))
             return f"keep {least.name} on the host, or join it to {self.main.name}: each region is a load"
         return "give one run more steps, or a larger grid"

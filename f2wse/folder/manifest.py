@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 from f2wse.codes import Code
 from f2wse.folder.errors import Unusable
@@ -12,6 +13,19 @@ from f2wse.folder.options import Settings
 
 NAME = "launcher.json"
 FORMAT = 2  # goes up when the code in older folders must no longer run
+UNSET = -(2**31 - 1)  # what the program tells of a setting that has no value yet
+
+# The likely value of a size: a number, the name of a setting, or an operation of Fortran's and its operands.
+# The operation "default" gives its second operand where the first is not known.
+Prediction = int | str | tuple[Any, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Outlook:
+    """What lets the launcher load a region before the program has come to it."""
+
+    followers: tuple[str, ...]  # the regions that may run after this one
+    sizes: tuple[Mapping[str, Prediction], ...]  # for each way by which the program may come to this one
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +33,7 @@ class Manifest:
     stamp: str  # changes with the host code or any region, so that a stale program is noticed
     settings: Settings
     regions: Mapping[str, Mapping[str, int]]  # the sizes that each region's own folder was made for
+    outlooks: Mapping[str, Outlook] = field(default_factory=dict)
 
     def encode(self) -> bytes:
         return as_json({"format": FORMAT, **asdict(self)})
@@ -36,9 +51,19 @@ def read_manifest(folder: Path) -> Manifest:
             )
         fabric = stored["settings"]["fabric"]
         settings = Settings(**{**stored["settings"], "fabric": fabric and tuple(fabric)})
-        return Manifest(stored["stamp"], settings, stored["regions"])
+        outlooks = {
+            name: Outlook(_tuples(outlook["followers"]), _tuples(outlook["sizes"]))
+            for name, outlook in stored.get("outlooks", {}).items()
+        }
+        return Manifest(stored["stamp"], settings, stored["regions"], outlooks)
     except OSError as error:
         reason = f"cannot read {path}: {error.strerror}; set F2WSE_DIR to the translation's folder"
         raise Unusable(Code.LAUNCHER_ERROR, reason) from None
-    except (ValueError, LookupError, TypeError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise Unusable(Code.LAUNCHER_ERROR, f"cannot use {path} ({error}); translate again") from None
+
+
+def _tuples(item: Any) -> Any:
+    if isinstance(item, dict):
+        return {key: _tuples(value) for key, value in item.items()}
+    return tuple(map(_tuples, item)) if isinstance(item, list) else item

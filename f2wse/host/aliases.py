@@ -1,9 +1,7 @@
 """Fields that turn out to be one array, as `grid(n)%u` in one loop is `grid(3)%u` in another."""
 
 from collections.abc import Mapping
-from typing import Any
 
-from f2wse.host.devices import Device
 from f2wse.host.guards import Guards
 from f2wse.host.protocol import Layout
 from f2wse.ir.nodes import Field
@@ -22,18 +20,3 @@ def aliases_of(guards: Guards, layouts: Mapping[str, Layout]) -> dict[str, str]:
         if {field.name for field in group}.isdisjoint(name for field in group for name in field.apart or ())
         for field in group[1:]
     }
-
-
-class Aliased:
-    """A device that answers to the aliases too."""
-
-    def __init__(self, device: Device, same: Mapping[str, str]) -> None:
-        self.device = device
-        self.same = same
-        self.run, self.close, self.abandon = device.run, device.close, device.abandon
-
-    def put(self, name: str, value: Any) -> None:
-        self.device.put(self.same.get(name, name), value)
-
-    def get(self, name: str) -> Any:
-        return self.device.get(self.same.get(name, name))

@@ -1,10 +1,13 @@
 """The devices of one run, and which program each holds."""
 
 import json
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+import math
+from collections.abc import Callable, Collection, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -13,49 +16,50 @@ from f2wse.folder.errors import DeviceFault, DeviceLost
 from f2wse.folder.manifest import Manifest
 from f2wse.folder.options import Settings
 from f2wse.folder.run_log import RegionLog
-from f2wse.host.forecast import LONG_SECONDS, emulated_seconds, rough_time
+from f2wse.host.forecast import LONG_SECONDS, emulated_seconds, most_steps, rough_time
+from f2wse.host.partners import Key, Member, Partners, member_of
+from f2wse.host.residence import Contents, Device, Loaded, MemberDevice
 from f2wse.host.toolchain import Toolchain, find_toolchain
-from f2wse.host.variants import device_program
+from f2wse.host.variants import device_program, has_edited_code
+from f2wse.ir.library import library_calls
 from f2wse.ir.nodes import Region, Source
 from f2wse.ir.reference import load_reference
 from f2wse.ir.refusal import Refusal
+from f2wse.passes.joining import Joint, join
 from f2wse.passes.log import MOST_WORDS, with_log
+from f2wse.passes.partial_evaluation import fix_sizes
 from f2wse.passes.pipeline import specialise
 from f2wse.passes.switches import without_dead
-from f2wse.runtime.log import Log
 
 Note = Callable[[Source, str, Code], None]
-Key = tuple[str, tuple[int, ...]]  # a region and its sizes
+Group = tuple[Member, ...]  # that share one program
 
 NOWHERE = Source("f2wse", 0)
 
 # A wafer holds one program at a time. So that regions which take turns do not start an emulator at every
 # turn, that many of those stay alive; `loads` still counts what a wafer would need.
 MOST_EMULATORS = 16
+MOST_STEPS = 10**6  # of a visit that shares its program. A longer one gains more from a placement of its own
+MOST_MISFITS = 8  # groups that are tried in vain, since each takes as long as many compiles
 
 
-class Device(Protocol):
-    """Values are float32, int32 or bool, in the dimension order of their declarations."""
+@dataclass(frozen=True, slots=True)
+class Program:
+    """One that is ready to load."""
 
-    def put(self, name: str, value: Any) -> None: ...
-
-    def get(self, name: str) -> Any: ...
-
-    def run(self) -> int:
-        """Starts or resumes. Gives 0 when finished, else the number of a call-out. Raises DeviceFault."""
-
-    def close(self) -> None:
-        """Stops in good order, and completes the region's log."""
-
-    def abandon(self) -> None:
-        """Stops at once, whatever it is doing."""
+    start: Callable[[RegionLog], Device]
+    log: dict[str, Any] | None  # the layout of its log
+    joint: Joint | None = None
+    is_edited: bool = False
 
 
 class NumpyDevice:
     def __init__(self, region: Region, log: RegionLog) -> None:
         self.module = load_reference(region)
-        self.reference = self.module.Reference()
+        self.reference = self.module.Reference(keeps_fields=True)
         self.log = log
+        self.pes: tuple[int, int] | None = None
+        self.homes: Mapping[str, str] | None = {}
 
     def put(self, name: str, value: Any) -> None:
         self.log.bytes_to_device += 4 * np.size(value)
@@ -85,8 +89,16 @@ class NumpyDevice:
 
 
 class Devices:
-    def __init__(self, folder: Path, manifest: Manifest, settings: Settings, note: Note, warn: Note) -> None:
-        """`settings` are the manifest's, as the environment has changed them."""
+    def __init__(
+        self,
+        folder: Path,
+        manifest: Manifest,
+        settings: Settings,
+        note: Note,
+        warn: Note,
+        region: Callable[[str], Region],
+    ) -> None:
+        """`settings` are the manifest's, as the environment has changed them. `region` gives one by name."""
         self.folder = folder
         self.manifest = manifest
         self.settings = settings
@@ -96,10 +108,16 @@ class Devices:
         self.logs = {name: RegionLog(name) for name in manifest.regions}
         self.cleanup = ExitStack()
         self.toolchain: Toolchain | None = None
-        self.prepared: dict[Key, Callable[[], Device] | Refusal] = {}
-        self.alive: dict[Key, Device] = {}
+        self.partners = Partners(manifest.outlooks, self._predicted_part)
+        self.region = region
+        self.prepared: dict[Group, Program | Refusal] = {}
+        self.alive: dict[Group, Device] = {}
         self._live: dict[Key, Region] = {}
-        self.latest: Key | None = None
+        self._fixed: dict[Member, Region | None] = {}
+        self.latest: Group = ()
+        self.loaded: Loaded | None = None
+        self.member: Member | None = None  # of the latest visit
+        self.kept: Collection[Contents] = ()  # what only the device may have, and the program will want
         self.expected_seconds = 0.0  # of the emulator, for the visits so far
 
     def live_part(self, region: Region, inputs: Mapping[str, Any]) -> Region:
@@ -112,25 +130,70 @@ class Devices:
             self._live[key] = without_dead(region, switches)
         return self._live[key]
 
-    def load(self, region: Region, sizes: Mapping[str, int]) -> Device:
+    def _predicted_part(self, name: str, sizes: Mapping[str, int]) -> Region:
+        return self.live_part(self.region(name), sizes)
+
+    def load(self, region: Region, sizes: Mapping[str, int], integers: Mapping[str, int]) -> MemberDevice:
         """Raises Refusal if the region cannot run with these sizes."""
-        key = (region.name, tuple(sizes.values()))
-        if key not in self.prepared:
+        member = self.member = member_of(region, sizes)
+        if isinstance(refusal := self.prepared.get((member,)), Refusal):
+            raise Refusal(refusal.code, refusal.reason, refusal.source)
+        self.partners.visit(member)
+        is_long = most_steps(region.body, integers) > MOST_STEPS
+        if member not in self.latest or (is_long and self.latest[1:]):
+            self._switch_to((member,) if is_long else self._group(member), self.logs[region.name])
+        assert self.loaded
+        device, joint, log = self.loaded.device, self.loaded.joint, self.logs[region.name]
+        log.pes = max(filter(None, (log.pes, device.pes)), key=math.prod, default=None)
+        device.log = log
+        return MemberDevice(self.loaded, region, joint.parts[self.latest.index(member)] if joint else None)
+
+    def _group(self, member: Member) -> Group:
+        """The most that can share a program with the member."""
+        for others in self.partners.groups(member):
+            if others and self._without_sizes(member):
+                wanted = {member, *filter(self._without_sizes, others)}
+                group = tuple(sorted(wanted, key=lambda each: each.key))
+                misfits = [g for g, made in self.prepared.items() if g[1:] and isinstance(made, Refusal)]
+                is_hopeless = any(wanted.issuperset(g) for g in misfits) or len(misfits) >= MOST_MISFITS
+                may_fit = group[1:] and (group in self.prepared or not is_hopeless)
+                if may_fit and isinstance(self._program(group), Program):
+                    return group
+        made = (g for g, program in self.prepared.items() if member in g and isinstance(program, Program))
+        return max(made, key=len, default=(member,))
+
+    def _without_sizes(self, member: Member) -> Region | None:
+        """None if it cannot share a program."""
+        if member not in self._fixed:
+            region, self._fixed[member] = member.region, None
+            is_edited = self.name != "numpy" and has_edited_code(self.folder, region.name)
+            if not (is_edited or library_calls(region)):
+                with suppress(Refusal):
+                    specialise(region, member.sizes)
+                    self._fixed[member] = fix_sizes(region, member.sizes)
+        return None if isinstance(self.prepared.get((member,)), Refusal) else self._fixed[member]
+
+    def _program(self, group: Group) -> Program | Refusal:
+        if group not in self.prepared:
             try:
-                self.prepared[key] = self._prepare(region, sizes)
+                self.prepared[group] = self._prepare(group)
             except Refusal as refusal:
-                self.prepared[key] = refusal
-        make = self.prepared[key]
-        if isinstance(make, Refusal):
-            raise Refusal(make.code, make.reason, make.source)
-        if key != self.latest:
-            if key not in self.alive:
-                if len(self.alive) >= (1 if self.name == "sdk" else MOST_EMULATORS):
-                    self.unload()  # in a cycle, the latest is the one needed last
-                self.alive[key] = make()
-            self.latest = key
-            self.logs[region.name].loads += 1
-        return self.alive[key]
+                self.prepared[group] = refusal
+        return self.prepared[group]
+
+    def _switch_to(self, group: Group, log: RegionLog) -> None:
+        program = self._program(group)
+        if isinstance(program, Refusal):
+            raise Refusal(program.code, program.reason, program.source)
+        if self.loaded:
+            self.loaded.fetch(self.kept)
+        if group not in self.alive:
+            if len(self.alive) >= (1 if self.name == "sdk" else MOST_EMULATORS):
+                self.unload()  # in a cycle, the latest is the one needed last
+            self.alive[group] = program.start(log)
+        self.latest = group
+        self.loaded = Loaded(self.alive[group], program.log, program.joint, program.is_edited)
+        log.loads += 1
 
     def forecast(self, region: Region, integers: Mapping[str, int]) -> None:
         """Before each visit, so that many short ones are noticed too."""
@@ -147,27 +210,31 @@ class Devices:
 
     def unload(self) -> None:
         """Stops the device that was used last."""
-        if self.latest is not None:
+        if self.latest:
             self._close(self.latest)
-            self.latest = None
+            self.latest, self.loaded = (), None
 
     def lose(self, refusal: Refusal) -> None:
         """Drops the device that was used last, for good, since a fault of its program would come again."""
-        if self.latest is not None:
+        if self.latest:
             self.alive.pop(self.latest).abandon()
-            self.prepared[self.latest], self.latest = refusal, None
+            self.prepared[self.latest] = refusal
+            if self.member in self.latest:
+                self.prepared[self.member,] = refusal
+            self.latest, self.loaded = (), None
 
     def close(self) -> None:
-        for key in list(self.alive):
-            self._close(key)
+        for group in list(self.alive):
+            self._close(group)
 
-    def _close(self, key: Key) -> None:
+    def _close(self, group: Group) -> None:
         try:
-            self.alive[key].close()
+            self.alive[group].close()
         except DeviceLost as loss:  # the program has all that it needs from it
-            self.warn(NOWHERE, f"{key[0]} did not end in good order: {loss.reason}", loss.code)
-            self.alive[key].abandon()
-        del self.alive[key]
+            name = self.alive[group].log.name
+            self.warn(NOWHERE, f"{name} did not end in good order: {loss.reason}", loss.code)
+            self.alive[group].abandon()
+        del self.alive[group]
 
     def release(self) -> None:
         """Leaves no process and no temporary file, however the run has ended."""
@@ -175,11 +242,23 @@ class Devices:
             for device in self.alive.values():
                 device.abandon()
 
-    def _prepare(self, region: Region, sizes: Mapping[str, int]) -> Callable[[], Device]:
-        log = self.logs[region.name]
+    def _prepare(self, group: Group) -> Program:
+        first, *others = group
+        if not others:
+            return self._compile(first.region, first.sizes)
+        regions = [region for member in group if (region := self._fixed[member])]
+        ample, frugal = join(regions), join(regions, frugal=True)
+        try:
+            return replace(self._compile(ample.region, {}), joint=ample)
+        except Refusal as refusal:
+            if refusal.code != Code.DOES_NOT_FIT or frugal == ample:
+                raise
+        return replace(self._compile(frugal.region, {}), joint=frugal)
+
+    def _compile(self, region: Region, sizes: Mapping[str, int]) -> Program:
         if self.name == "numpy":
             special, layout = with_log(specialise(region, sizes), MOST_WORDS)
-            return lambda: _replaying(NumpyDevice(special, log), layout)
+            return Program(lambda log: NumpyDevice(special, log), layout)
         if self.toolchain is None:
             self.toolchain = self.cleanup.enter_context(find_toolchain(self.settings))
         toolchain = self.toolchain
@@ -188,8 +267,5 @@ class Devices:
             self.note(region.source, text, code)
         described = program.folder / "log.json"
         layout = json.loads(described.read_bytes()) if described.exists() else None
-        return lambda: _replaying(toolchain.start(program.folder, program.command, log), layout)
-
-
-def _replaying(device: Device, layout: dict[str, Any] | None) -> Device:
-    return Log(device, layout) if layout else device
+        start = partial(toolchain.start, program.folder, program.command)
+        return Program(start, layout, is_edited=program.is_edited)

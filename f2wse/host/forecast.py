@@ -32,6 +32,11 @@ def emulated_seconds(block: ir.Block, integers: Mapping[str, int], pes: int) -> 
     return total + _NEIGHBOUR * pes * len(fetched)
 
 
+def most_steps(block: ir.Block, integers: Mapping[str, int]) -> int:
+    """Of its longest loop, as far as that is known."""
+    return max((_passes(statement, integers) for statement in statements(block)), default=1)
+
+
 def rough_time(seconds: float) -> str:
     if seconds < 90:
         return "a minute"

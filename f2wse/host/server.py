@@ -31,10 +31,14 @@ class Server:
         folder: Path,
         environment: Mapping[str, str],
         log: RegionLog,
+        pes: tuple[int, int],
         statistics: Path | None,
     ) -> None:
         self.tool = Path(command[0]).name
         self.log = log
+        self.loader = log  # the emulator's figures are those of the whole program
+        self.pes: tuple[int, int] | None = pes
+        self.homes: Mapping[str, str] | None = None
         self.statistics = statistics
         self.counted = dict.fromkeys(_COUNTERS, 0)
         self.greeted = False
@@ -61,16 +65,18 @@ class Server:
         return self._ask({"do": "first words", "name": table, "count": count})[1]
 
     def run(self) -> int:
-        return int(self._ask({"do": "run"})[0]["status"])
+        reply = self._ask({"do": "run"})[0]
+        self.homes = reply.get("homes")
+        return int(reply["status"])
 
     def close(self) -> None:
         self._ask({"do": "stop"})
         self.abandon()
         if self.statistics:
             figures = json.loads(self.statistics.read_bytes())
-            self.log.pe_bytes = max(self.log.pe_bytes or 0, figures["pe_bytes"])
+            self.loader.pe_bytes = max(self.loader.pe_bytes or 0, figures["pe_bytes"])
             for name in ("cycles", "element_ops", "scalar_ops", "scalar_cycles"):
-                setattr(self.log, name, (getattr(self.log, name) or 0) + figures[name])
+                setattr(self.loader, name, (getattr(self.loader, name) or 0) + figures[name])
 
     def abandon(self) -> None:
         """The end of its input tells the script to release the wafer. It gets a moment to do so."""

@@ -42,7 +42,8 @@ class Launcher:
             raise Unusable(Code.STALE_PROGRAM, reason)
         self.folder = folder
         self.link = link
-        self.devices = Devices(folder, translation, _settings(translation.settings), self.note, self.warn)
+        settings = _settings(translation.settings)
+        self.devices = Devices(folder, translation, settings, self.note, self.warn, self.as_it_runs)
         self.regions: dict[str, Region] = {}
         self.visits: list[Visit] = []  # a call-out may reach another region, or the same one
         self.checker = _checker(self.devices, self.warn)
@@ -106,6 +107,9 @@ class Launcher:
         if name not in self.regions:
             self.regions[name] = _read_region(self.folder / name / "region.sir")
         return self.regions[name]
+
+    def as_it_runs(self, name: str) -> Region:
+        return self.checker.as_it_runs(self.region(name)) if self.checker else self.region(name)
 
     def open(self, name: str, hooked: Visit | None) -> Visit:
         region = self.region(name)

@@ -76,12 +76,11 @@ class Toolchain:
 
     def start(self, folder: Path, command: list[str], log: RegionLog) -> Server:
         width, height = json.loads((folder / "region.json").read_bytes())["pes"]
-        log.pes = max((width, height), log.pes or (0, 0), key=lambda pes: pes[0] * pes[1])
         if self.settings.device == "sdk":
-            return Server(command, folder, self.environment, log, None)
+            return Server(command, folder, self.environment, log, (width, height), None)
         statistics = Path(tempfile.mkdtemp(dir=self.scratch)) / "statistics.json"
         environment = {**self.environment, "F2WSE_EMULATOR_STATS": str(statistics)}
-        return Server(command, folder, environment, log, statistics)
+        return Server(command, folder, environment, log, (width, height), statistics)
 
     def _compile_afresh(self, command: list[str], folder: Path, output: Path) -> dict[str, Any]:
         """A failed link is recorded too, since it would fail again. Another failure may be a passing one."""

@@ -29,6 +29,7 @@ from f2wse.host.toolchain import Rejection, Toolchain
 from f2wse.ir.nodes import Region
 from f2wse.ir.refusal import Refusal
 from f2wse.ir.spelling import setting_name
+from f2wse.passes.joining import is_joint
 from f2wse.passes.steps import is_limited
 
 _NOT_RUN = (
@@ -48,6 +49,7 @@ class DeviceProgram:
     folder: Path
     command: list[str]
     notes: tuple[tuple[str, Code], ...]  # the text and the code of what the user has not been told yet
+    is_edited: bool
 
 
 def _own_ledger(output: Path, name: str) -> Ledger:
@@ -84,6 +86,7 @@ class _Search:
         self.ledger = _own_ledger(output, region.name)
         self.edited = edited_files(self.own, self.ledger)
         self.edited_code = [name for name in self.edited if name not in _NOT_RUN]
+        self.is_edited = bool(self.edited_code)  # or its variant is
         # A region that no nominal sizes suit has no program of its own.
         needed = {"region.json", *self.ledger}.difference(_NOT_RUN)
         self.is_whole = all((self.own / name).is_file() for name in needed)
@@ -97,7 +100,8 @@ class _Search:
         while True:
             folder = self.folder(target)
             try:
-                return DeviceProgram(folder, self.toolchain.compile(folder), tuple(self.notes))
+                command = self.toolchain.compile(folder)
+                return DeviceProgram(folder, command, tuple(self.notes), self.is_edited)
             except Rejection as rejection:
                 if self.edited_code:
                     raise
@@ -128,7 +132,7 @@ class _Search:
         """One that the tools can write in. The translation's own is used if it holds the same code."""
         manifest, region = self.manifest, self.region
         has_sizes = self.sizes.items() <= manifest.regions[region.name].items()  # dead arms need none
-        as_translated = has_sizes and target == target_for(manifest.settings)
+        as_translated = has_sizes and target == target_for(manifest.settings) and not is_joint(region)
         if as_translated and self.is_whole and "region.sir" not in self.edited and not is_limited(region):
             return self.writable(self.own)
         program, files = self.plan(target)
@@ -165,6 +169,7 @@ class _Search:
                     self.notes.append(
                         (f"{path} was damaged, so it is made again; see {aside.name}", Code.HAND_EDIT)
                     )
+                self.is_edited |= path.is_file() and path.read_bytes() != data
             write_ledger(variant, {name: [digest(data)] for name, data in files.items()})
             write_files(variant, files)
 

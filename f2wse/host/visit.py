@@ -13,11 +13,12 @@ import numpy as np
 from f2wse.codes import Code
 from f2wse.diagnostics import InputError, describe_bug
 from f2wse.folder.errors import DeviceFault, DeviceLost, RunError
-from f2wse.host.aliases import Aliased, aliases_of
-from f2wse.host.devices import Device, Devices
+from f2wse.host.aliases import aliases_of
+from f2wse.host.devices import Devices
 from f2wse.host.guards import Guards, Warn
 from f2wse.host.journal import Entry, Journal, Replay, change_of
 from f2wse.host.protocol import NOT_NOW, ON_HOST, REWINDING, UNHOOKED, Action, Array, Layout, Link
+from f2wse.host.residence import MemberDevice
 from f2wse.host.trail import Trail
 from f2wse.host.values import widened
 from f2wse.ir.nodes import OCCASION, CallOut, Intent, Region, Source, Type
@@ -31,6 +32,7 @@ from f2wse.runtime.log import CYCLES, CYCLES_PER_SECOND
 # Their names are one of these signs, a number, a blank and the user's spelling.
 SIZE, BOUNDS = "=", "#"
 TIME = "@"  # the program gets this at a timed call-out: the device's nanoseconds since the region started
+SETTING = "?"  # before the name of a variable from which the sizes of later regions derive
 
 
 class Visit:
@@ -44,7 +46,7 @@ class Visit:
         self.guards = Guards(region, self.inputs, devices.settings.single_precision, warn)
         self.call_outs = {s.number: s for s in statements(region.body) if isinstance(s, CallOut)}
         self.dead: set[str] = set()  # names that only the arms which this visit's switches rule out need
-        self.device: Device | None = None  # while it is paused
+        self.device: MemberDevice | None = None  # while it is paused
         self.at = 0  # the call-out that is under way
         self.fetched: dict[str, Array] = {}  # for that call-out, or the results
         self.nanoseconds = 0  # at that call-out, if it is timed
@@ -67,6 +69,9 @@ class Visit:
         return bool(self.at or self.fetched or self.hooks != UNHOOKED)
 
     def put(self, name: str, layout: Layout, value: Array) -> None:
+        if name.startswith(SETTING):
+            self.devices.partners.tell(name.removeprefix(SETTING), int(value))
+            return
         if not self.at:
             self.layouts[name], self.inputs[name], self.held[name] = layout, value, value
             return
@@ -231,7 +236,7 @@ class Visit:
         self.call_outs = {s.number: s for s in statements(self.region.body) if isinstance(s, CallOut)}
         self.dead = before.declared.keys() - self.guards.declared.keys()
 
-    def _start(self) -> Device:
+    def _start(self) -> MemberDevice:
         self._specialise()
         guards, values = self.guards, {}
         for name in guards.having(Intent.IN, Intent.INOUT):
@@ -241,8 +246,8 @@ class Visit:
             values[name] = guards.narrow(name, self.layouts[name], self.inputs[name], at_start=True)
         guards.same = aliases_of(guards, self.layouts)
         guards.check_overlap({name: self.layouts[name] for name in values})
-        device = self.devices.load(*self.program())
-        device = Aliased(device, guards.same) if guards.same else device
+        device = self.devices.load(*self.program(), guards.integers)
+        device.same = guards.same
         self.devices.forecast(self.region, guards.integers)
         for name, value in values.items():
             device.put(name, value)

@@ -424,8 +424,8 @@ class Library(Device):
 
     calls: tuple[Any, ...] = ()
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, keeps_fields: bool = False) -> None:
+        super().__init__(keeps_fields)
         self.patterns: dict[int, tuple[list[Any], Any]] = {}  # each with the inputs that it was made from
 
     def perform(self) -> None:

@@ -372,6 +372,7 @@ class CallOut:
 
 
 OCCASION = "f2wse_occasion"
+MEMBER = "f2wse_member"  # in a region that `f2wse.passes.joining` has made of several: the one to run
 
 
 @dataclass(frozen=True, slots=True)

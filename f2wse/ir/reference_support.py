@@ -284,7 +284,9 @@ def choose(index: Any, *choices: Field) -> Field:
 class Device:
     """Put the sizes and inputs, then call run() until it gives 0, then get the outputs."""
 
-    def __init__(self) -> None:
+    def __init__(self, keeps_fields: bool = False) -> None:
+        """One that `keeps_fields` needs no inputs, like a wafer: a field then stays as it was."""
+        self.keeps_fields = keeps_fields
         self.state = SimpleNamespace()
         self.inputs: dict[str, Any] = {}
         self.paused: Iterator[int] | None = None
@@ -328,6 +330,9 @@ class Device:
         shape = tuple(max(int(high) - int(low) + 1, 0) for low, high in bounds)
         if intent not in ("in", "inout"):
             return undefined(shape, kind)[()]
+        if name not in self.inputs and self.keeps_fields:
+            held = getattr(self.state, attribute(name), None)
+            return held.data if isinstance(held, Field) else np.zeros(shape, kind)[()]
         if name not in self.inputs:
             raise ValueError(f"the input {name} was not put")
         if self.inputs[name].shape != shape:

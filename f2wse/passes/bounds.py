@@ -12,6 +12,7 @@ from dataclasses import replace
 
 from f2wse.codes import Code
 from f2wse.ir.nodes import (
+    MEMBER,
     Apply,
     Assign,
     At,
@@ -73,8 +74,11 @@ Counters = Mapping[str, Span]
 
 def guard_bounds(region: Region) -> Region:
     guard = _Guard(region)
-    body = guard.block(region.body, {})
-    return replace(region, scalars=region.scalars + tuple(guard.scalars), body=(*guard.first, *body))
+    if all(scalar.name != MEMBER for scalar in region.scalars):
+        body = guard.whole(region.body)
+    else:  # the inputs of one member mean nothing when another runs
+        body = tuple(map_blocks(statement, guard.whole) for statement in region.body)
+    return replace(region, scalars=region.scalars + tuple(guard.scalars), body=body)
 
 
 def counter_span(loop: Loop) -> Span | None:
@@ -131,9 +135,8 @@ class _Guard:
         self.tables = {table.name: table for table in region.tables}
         self.names = Names(region)
         inputs = [item for items in (region.fields, region.scalars) for item in items]
-        self.constant = {i.name for i in inputs if i.intent in (Intent.IN, Intent.INOUT)} - writes(
-            region.body
-        )
+        self.inputs = {item.name for item in inputs if item.intent in (Intent.IN, Intent.INOUT)}
+        self.constant: set[str] = set()
         self.scalars: list[Scalar] = []
         self.first: list[Statement] = []  # checks that need only the region's inputs
         self.checks: list[Statement] = []  # for the statement at hand
@@ -142,6 +145,12 @@ class _Guard:
         self.turn = 0  # counts the statements that have been at hand
         self.frames: tuple[Frame, ...] = ()
         self.swept: set[str] = set()  # what the sweeps change, if the checks at hand stand ahead of them
+
+    def whole(self, body: Block) -> Block:
+        """Of all that one start runs."""
+        self.constant, self.first, self.checked = self.inputs - writes(body), [], set()
+        guarded = self.block(body, {})
+        return (*self.first, *guarded)
 
     def block(self, body: Block, counters: Counters) -> Block:
         return tuple(result for statement in body for result in self.guarded(statement, counters))

@@ -22,9 +22,9 @@ from f2wse.splice.variables import Variables
 HAS_CLOCKS = sys.platform == "linux" and platform.machine() in ("x86_64", "aarch64")
 
 
-def splice(lifted: Lifted, project: Project, checked: bool) -> None:
-    """`checked` adds the hooks of `f2wse check`."""
-    opening, closing = _Site(lifted, project).code(checked)
+def splice(lifted: Lifted, project: Project, checked: bool, settings: Code) -> None:
+    """`checked` adds the hooks of `f2wse check`. `settings` tells the launcher of later regions' sizes."""
+    opening, closing = _Site(lifted, project).code(checked, settings)
     project.attach(lifted.statements, indented(opening), indented(closing))
 
 
@@ -49,7 +49,7 @@ class _Site:
             name for name in dict.fromkeys(passed) if self.variables.storages[name].role == "host"
         ]
 
-    def code(self, checked: bool) -> tuple[Code, Code]:
+    def code(self, checked: bool, settings: Code) -> tuple[Code, Code]:
         """What goes before the original statements, and what after them."""
         variables, status = self.variables, self.status
         self._set_pointers(overlays=False)
@@ -64,6 +64,7 @@ class _Site:
             "! f2wse: the device runs this, unless a guard leaves it to the original.",
             f"call f2wse_open({quoted(self.lifted.region.name)})",
             *(f"{flag} = .false." for flag in self.fresh.values()),
+            *settings,
             *start,
             *self._run(bounds),
             *when(f"{status} == 0", variables.gets(self.results)),

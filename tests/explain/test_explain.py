@@ -60,14 +60,14 @@ def test_each_loop_has_its_verdict_and_each_region_its_costs(explained):
     assert re.search(r"best change +run the statement at .*:7 less often", verdict)
 
 
-def test_regions_that_take_turns_are_warned_of(tmp_path):
+def test_regions_that_take_turns_in_one_program_are_one_load(tmp_path):
     step = "do m = 1, 3\n u(2:, :) = 0.5 * (u(:23, :) + u(2:, :))\n end do"
     looped = (
         f"real :: u(24, 16)\ncomplex :: c\ndo while (abs(c) < 1)\n{step}\n{step}\nend do\nprint *, u\nend\n"
     )
     text = support.f2wse("explain", support.write(tmp_path, looped), cwd=tmp_path).stdout
-    assert "[takes-turns]" in text and "[copy-cost]" in text
-    assert re.search(r"load +180 s a step", text) and ":3 one that is offloaded whole" in text
+    assert "[takes-turns]" not in text and "[copy-cost]" in text
+    assert re.search(r"load +90 s;", text) and ":3 one that is offloaded whole" in text
 
 
 def test_the_ir_after_each_pass_can_be_read_back(tmp_path):

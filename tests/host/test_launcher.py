@@ -59,7 +59,7 @@ def test_new_sizes_load_a_new_program(app, device):
     second = smoothed(A[:5, :2], np.reshape(first[1:], (6, 3), order="F")[:5, :2])
     assert numbers(app.run("sizes", device)) == first + second + second + first
     assert (app.log("smooth")["loads"], app.log("smooth")["launches"]) == (3, 4)
-    assert len(list(app.folder.glob("smooth/variant-*/pe.csl"))) == (device == "emulator")
+    assert len(list(app.folder.glob("smooth/variant-*/pe.csl"))) == 2 * (device == "emulator")
 
 
 def test_a_declined_visit_gives_the_first_reason_and_counts_once(app):

@@ -57,7 +57,7 @@ def test_the_simulator_compiles_once(app, sdk):
 
 def test_the_wafer_holds_one_program_at_a_time(app, sdk):
     assert app.run("sizes", "sdk", **sdk).stdout == app.run("sizes", "numpy").stdout
-    assert (len(calls(sdk, "cslc")), len(calls(sdk, "cs_python"))) == (2, 3)
+    assert (len(calls(sdk, "cslc")), len(calls(sdk, "cs_python"))) == (3, 3)
 
 
 def test_a_system_gets_the_real_fabric_dimensions(app, sdk):

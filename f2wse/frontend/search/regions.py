@@ -17,6 +17,7 @@ from f2wse.frontend.context import Context
 from f2wse.frontend.linalg import Idioms
 from f2wse.frontend.pipeline import culprit, lift
 from f2wse.frontend.search.compiler_flags import FlagRules
+from f2wse.frontend.search.filling import only_fills
 from f2wse.frontend.search.missed_loops import MissedLoops, leave_idle, leave_without_stencil, loops_of_jumps
 from f2wse.frontend.search.prefilter import (
     is_nest,
@@ -69,7 +70,9 @@ class _Search:
         self._repeated: set[Scope] = set()
         self._tile_counts: set[tree.Expr] = set()  # the variables that hold a number of tiles
         self._unrolled: set[Statement] = set()  # the loops over tiles or levels in regions
-        self._ahead: set[Statement] = set()  # time loops that the search has yet to pass
+        self._main_loops: set[Statement] = set()  # the time loops that the main program leads to
+        self._ahead: set[Statement] = set()  # those of them that the search has yet to pass
+        self._fillers: dict[Statement, Lifted] = {}  # these wait until the time loops are known
 
     def run(self) -> None:
         main = self.context.program.main
@@ -79,9 +82,12 @@ class _Search:
         for step in (self._time_loops, self._runs):
             self._leave_tile_loops()
             self._seen, self._repeated = set(), self._repeated_on_host()
-            self._ahead = {loop for loop in self.time_loops if loop.scope.unit in from_main}
+            self._main_loops = {loop for loop in self.time_loops if loop.scope.unit in from_main}
+            self._ahead = set(self._main_loops)
             for unit in self.context.entry_points:
                 self._enter(unit, _Place(repeats=unit is not main), step)
+        for loop in self._fillers:
+            self.verdicts.leave(loop, "it runs once, and only fills arrays", Code.SET_UP, noted=True)
         self._accept_idioms()
         self._check_directives()
         MissedLoops(self.verdicts, self.settled, self._lift).judge({unit for unit, _ in self._seen})
@@ -177,7 +183,12 @@ class _Search:
             if busy or not candidate.computes:
                 leave_idle(self.verdicts, loop, candidate)
                 return
-        if (forced or not place.over_grid or lifted.region.rank > 1) and self._accept(lifted):
+        if not forced and place.over_grid and lifted.region.rank == 1:
+            return
+        if not forced and only_fills(lifted.region):
+            self._fillers[loop] = lifted
+            self.settled.add(loop)
+        elif self._accept(lifted):
             self.time_loops.add(loop)
             unrolled = [key[0][0] for key in candidate.decisions.tiles if isinstance(key, tuple)]
             self._unrolled.update(unrolled)
@@ -185,10 +196,14 @@ class _Search:
             self._tile_counts.update(count for count in counts if isinstance(count, tree.Designator))
 
     def _runs(self, block: Block, place: _Place) -> None:
+        for loop in (statement for statement in block if statement in self._fillers):
+            if place.repeats or not self._is_beside_time_loop((loop,)):
+                self.settled.discard(loop)
+                self.time_loops.update([loop] * self._accept(self._fillers.pop(loop)))
         for run in self._candidates(block):
             forced = self._is_forced(run)
             if is_nest(run[0]) or forced:
-                if self._ahead and not place.repeats and not forced:
+                if not place.repeats and not forced and (self._ahead or self._is_beside_time_loop(run)):
                     self._set_up(run, place)
                 elif forced or may_read_neighbour(run):
                     self._run(run, place)
@@ -199,16 +214,22 @@ class _Search:
             for statement in run:
                 self._look_inside(statement, place, self._runs)
 
+    def _is_beside_time_loop(self, run: Block) -> bool:
+        """Whether a run of the program that comes to it may also come to a time loop."""
+        may_follow = self.context.graph.may_follow
+        return any(may_follow((loop,), run) or may_follow(run, (loop,)) for loop in self._main_loops)
+
     def _set_up(self, run: Block, place: _Place) -> None:
-        """A region before the time loop would cost a load of the wafer for one visit to each point."""
+        """One visit to each point is not worth its copies, let alone room in the time loop's program."""
         for statement in run:
             if any(map(marches, tree.walk([statement]))):  # a time loop that keeps all its levels
                 self._run((statement,), place)
                 continue
             self._settle((statement,))
-            text = "it runs once, before the time loop"
+            when = "before" if self._ahead else "after"
+            text = f"it runs once, {when} the time loop"
             if self._has_several_callers(statement):
-                text = "it first runs before the time loop, and no loop on the host repeats it"
+                text = f"it first runs {when} the time loop, and no loop on the host repeats it"
             if not runs_stencil([statement]):
                 leave_without_stencil(self.verdicts, statement, text, Code.SET_UP)
             elif not any(map(repeats_stencil, tree.walk([statement]))):  # that has a reason of its own

@@ -27,13 +27,15 @@ class Checker:
         findings = RegionFindings(region.name, region.source.file, region.source.line)
         return self.regions.setdefault(region.name, findings)
 
+    def as_it_runs(self, region: Region) -> Region:
+        return limit_steps(region) if self._most_steps(region) else region
+
     def open(self, region: Region) -> Visit:
         outer = self.visit if self.visit and self.visit.is_open else None
         if outer is None and not self._has_enough(region.name):
             steps = self._most_steps(region)
-            limited = limit_steps(region) if steps else region
             self.visit = CheckedVisit(
-                limited, self.devices, self.warn, self.request, self.reached(region), steps
+                self.as_it_runs(region), self.devices, self.warn, self.request, self.reached(region), steps
             )
             return self.visit
         unchecked = Visit(region, self.devices, self.warn)
