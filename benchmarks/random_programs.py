@@ -6,7 +6,6 @@ A seed and a number name a program: `--seed 1 --first 417 --programs 1` runs num
 """
 
 import argparse
-import os
 import sys
 import tempfile
 import time
@@ -16,21 +15,18 @@ from contextlib import closing
 from multiprocessing import Process, Queue
 from pathlib import Path
 
-os.environ["OPENBLAS_NUM_THREADS"] = "1"  # before NumPy is imported: its threads would not survive a fork
-
 from end_to_end.random_programs.check import Outcome, check
-from end_to_end.random_programs.fork_server import forking_python
 from end_to_end.random_programs.program import Program, draw
 
 Result = tuple[Program, Outcome | str]  # a failure is its description
 
 
 def work(seed: int, numbers: "Queue[int | None]", results: "Queue[Result]") -> None:
-    with tempfile.TemporaryDirectory() as name, forking_python(Path(name)) as environment:
+    with tempfile.TemporaryDirectory() as name:
         for number in iter(numbers.get, None):
             program = draw(seed, number)
             try:
-                results.put((program, check(program, Path(name), environment)))
+                results.put((program, check(program, Path(name))))
             except Exception as failure:
                 results.put((program, f"{type(failure).__name__}: {str(failure).strip()[-600:]}"))
 

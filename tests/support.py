@@ -17,10 +17,14 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
+from fork_server import forking_python
+
 ROOT = Path(__file__).resolve().parent.parent
 CASES = ROOT / "tests" / "end_to_end" / "cases"
 SAMPLES = ROOT / "fortran_samples"
 F2WSE = [sys.executable, "-m", "f2wse.cli.main"]
+FRESH = {"F2WSE_PYTHON": ""}
+_READ_AT_START = ("F2WSE_PYTHON", "PYTHON", "LANG", "LC_", "HOME", "XDG_")
 
 TOLERANCE = 1e-4  # of the largest real printed nearby
 NEARBY = 3  # lines on either side
@@ -43,8 +47,14 @@ def environment(**changes: str) -> dict[str, str]:
 
 
 def call(command, cwd: Path, stdin: str = "", **env: str) -> subprocess.CompletedProcess[str]:
+    """f2wse starts as a fork, which is faster. `**FRESH`, or a variable of Python's, starts it anew."""
+    words = [str(word) for word in command]
+    if not any(name.startswith(_READ_AT_START) for name in env):
+        env["F2WSE_PYTHON"] = forking_python()
+        if words[: len(F2WSE)] == F2WSE:
+            words[0] = forking_python()
     return subprocess.run(
-        [str(word) for word in command],
+        words,
         cwd=cwd,
         input=stdin,
         env=environment(**env),

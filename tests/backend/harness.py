@@ -5,9 +5,11 @@ import pickle
 import subprocess
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from backend.driver import play
+from fork_server import forking_python
 
 from f2wse.backend import compile_region, ladder
 from f2wse.backend.placement import Placement
@@ -91,7 +93,7 @@ def emulate(region, folder, target, script, seed=0, by_cost=False):
         ["cslc", "layout.csl", *options.split(), "--channels=1", "-o", "out"],
         ["cs_python", str(Path(__file__).with_name("driver.py"))],
     )
-    with emulated_tools() as environment:
+    with mock.patch("sys.executable", forking_python()), emulated_tools() as environment:
         environment |= {"F2WSE_EMULATOR_STATS": str(folder / "stats.json"), "F2WSE_EMULATOR_SEED": str(seed)}
         for command in commands:
             done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)

@@ -12,7 +12,8 @@ PAGES = [support.ROOT / "README.md", support.SAMPLES / "README.md", *(support.RO
 def run_as_written(script: str, folder) -> str:
     shutil.copytree(support.SAMPLES, folder / "fortran_samples")
     command = ["sh", "-ec", f"exec 2>&1\n{script}"]
-    return support.succeed(command, folder, PATH=support.with_f2wse_on_path(), COLUMNS="400").stdout
+    path = support.with_f2wse_on_path()
+    return support.succeed(command, folder, PATH=path, COLUMNS="400", **support.FRESH).stdout
 
 
 def test_the_tutorial(tmp_path):

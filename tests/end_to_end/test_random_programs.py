@@ -3,13 +3,11 @@
 import pytest
 from end_to_end.random_programs.check import check
 from end_to_end.random_programs.comparison import difference
-from end_to_end.random_programs.fork_server import forking_python
 from end_to_end.random_programs.program import draw
 
 
 def test_random_programs_match_gfortran(tmp_path):
-    with forking_python(tmp_path) as environment:
-        outcomes = [check(draw(1, number), tmp_path, environment) for number in range(1, 7)]
+    outcomes = [check(draw(1, number), tmp_path) for number in range(1, 7)]
     assert any("time loop" in outcome.offloaded for outcome in outcomes), "nothing was tested"
 
 

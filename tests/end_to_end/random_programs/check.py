@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,7 +23,7 @@ class Outcome:
     is_close_call: bool  # the outputs differ, but a value is within rounding of a threshold
 
 
-def check(program: Program, folder: Path, environment: Mapping[str, str] | None = None) -> Outcome:
+def check(program: Program, folder: Path) -> Outcome:
     """Raises AssertionError on a mismatch, a stop, a build failure or an internal error.
 
     Reusing the folder saves compiling the Fortran runtime again.
@@ -39,7 +38,7 @@ def check(program: Program, folder: Path, environment: Mapping[str, str] | None 
     for device in ("numpy", "emulator"):
         (out / "run.json").unlink(missing_ok=True)
         settings = {"F2WSE_DEVICE": device, "F2WSE_EMULATOR_SEED": str(program.schedule)}
-        done = support.succeed([out / "app"], folder, **settings, **(environment or {}))
+        done = support.succeed([out / "app"], folder, **settings)
         assert not FAULTS.search(done.stderr), f"on {device}: {done.stderr}"
         reasons.update(re.findall(r"warning: .*\[([a-z-]+)\]$", done.stderr, re.M))
         if mismatch := difference(expected, done.stdout, program.scales):
