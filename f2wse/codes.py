@@ -145,8 +145,8 @@ class Code(StrEnum):
     PRECISION = (
         "precision",
         Topic.HOST,
-        "The loop computes in real(8), and the wafer in 32 bits",
-        "Give --precision single, then see with `f2wse check` whether that is accurate enough.",
+        "The loop computes in real(8), and `--precision host` was given",
+        "Leave that option out.",
     )
     RANK = (
         "rank",

@@ -1,6 +1,5 @@
 ! Heat in a plate, in double precision, on a grid whose size is known only at run time.
 ! The time levels swap by pointer, and the device pauses for the progress report.
-! flags: --precision single
 ! launches: 4
 program heat2d
   use, intrinsic :: iso_fortran_env, only: real64

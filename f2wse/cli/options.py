@@ -94,7 +94,7 @@ def gather(
     defines: Defines = None,
     arch: Arch = ArchName.wse3,
     fabric: Fabric = None,
-    precision: Precision = PrecisionName.host,
+    precision: Precision = PrecisionName.double,
     sizes: Sizes = None,
     device: Device = None,
     cmaddr: Cmaddr = None,

@@ -21,7 +21,7 @@ from f2wse.splice.site import splice
 def offload(paths: Sequence[Path], options: Options, vet: Callable[[Region], None]) -> Offload:
     """`vet` raises Refusal for a region that cannot go to the device. Bad input raises InputError."""
     program = read_program(paths, options.include_dirs, options.defines, options.dialect)
-    context = Context(program, options.settings.single_precision, options.sizes, options.nominal)
+    context = Context(program, options.settings.takes_doubles, options.sizes, options.nominal)
     found = find_regions(context, vet)
     project = Project(program)
     predictions = predict(context, found.regions)

@@ -154,7 +154,7 @@ def _made_up(region: ir.Region, most: int) -> dict[str, Any]:
     random = np.random.default_rng(0)
     values: dict[str, Any] = {}
     for scalar in region.scalars:
-        usual = {ir.Type.REAL: 0.01, ir.Type.INT: 2, ir.Type.BOOL: True}[scalar.type]
+        usual = 0.01 if scalar.type.is_real else 2
         values[scalar.name] = DEVICE_TYPES[scalar.type](usual if scalar.example is None else scalar.example)
     values[STEPS_LIMIT] = np.int32(most)
     integers = {name: int(value) for name, value in values.items() if value.dtype.kind == "i"}
@@ -162,7 +162,7 @@ def _made_up(region: ir.Region, most: int) -> dict[str, Any]:
     for array in arrays:
         ends = [(evaluate(r.low, integers) or 0, evaluate(r.high, integers) or 0) for r in array.bounds]
         drawn = random.uniform(0.5, 1.0, [max(high - low + 1, 0) for low, high in ends])
-        values[array.name] = (drawn if array.type is ir.Type.REAL else np.ceil(drawn)).astype(
+        values[array.name] = (drawn if array.type.is_real else np.ceil(drawn)).astype(
             DEVICE_TYPES[array.type]
         )
     items: list[ir.Scalar | ir.Table | ir.Field] = [*region.scalars, *arrays]

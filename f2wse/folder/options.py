@@ -26,7 +26,7 @@ class Settings:
     device: str = "emulator"
     cmaddr: str | None = None
     appliance: str | None = None
-    precision: Precision = "host"  # for real(8)
+    precision: Precision = "double"  # for real(8)
     optimise: bool = True
     mgmt_namespace: str | None = None  # these two go to the appliance's client under the same names
     disable_version_check: bool = False
@@ -65,7 +65,7 @@ class Settings:
             raise ValueError(f"check the F2WSE_ variables: {error}") from None
 
     @property
-    def single_precision(self) -> bool:
+    def takes_doubles(self) -> bool:
         return self.precision != "host"
 
     @property

@@ -24,13 +24,10 @@ _LARGEST_COUNT = 2**30  # the device only counts an integer(8) scalar on, and th
 
 
 class Guards:
-    def __init__(
-        self, region: Region, inputs: Mapping[str, Array], single_precision: bool, warn: Warn
-    ) -> None:
+    def __init__(self, region: Region, inputs: Mapping[str, Array], warn: Warn) -> None:
         """`inputs` are the first values, in the host's kinds."""
         self.region = region
         self.inputs = inputs
-        self.single_precision = single_precision
         self.warn = warn
         items: list[Declaration] = [*region.sizes, *region.scalars, *region.tables, *region.fields]
         self.same: Mapping[str, str] = {}  # for each alias, the field that the device has in its place
@@ -75,8 +72,6 @@ class Guards:
         shape = tuple(max(high - low + 1, 0) for low, high in self.bounds(name))
         if layout.shape != shape:
             raise self.refusal(Code.SHAPE, f"{spelled} has the shape {list(layout.shape)}, not {list(shape)}")
-        if isinstance(item, Field) and layout.is_double and not self.single_precision:
-            raise self.refusal(Code.PRECISION, f"{spelled} is real(8); translate with --precision single")
 
     def check_overlap(self, layouts: Mapping[str, Layout]) -> None:
         arrays = [name for name, layout in layouts.items() if layout.shape]

@@ -43,7 +43,7 @@ class Visit:
         self.on_host = False
         self.layouts: dict[str, Layout] = {}
         self.inputs: dict[str, Array] = {}  # the first values, in the host's kinds
-        self.guards = Guards(region, self.inputs, devices.settings.single_precision, warn)
+        self.guards = Guards(region, self.inputs, warn)
         self.call_outs = {s.number: s for s in statements(region.body) if isinstance(s, CallOut)}
         self.dead: set[str] = set()  # names that only the arms which this visit's switches rule out need
         self.device: MemberDevice | None = None  # while it is paused
@@ -232,7 +232,7 @@ class Visit:
         self.layouts |= dict.fromkeys(off, Layout(Type.INT, 4, (), 0, ()))
         before = self.guards
         self.region = self.devices.live_part(self.region, self.inputs)
-        self.guards = Guards(self.region, self.inputs, before.single_precision, self.warn)
+        self.guards = Guards(self.region, self.inputs, self.warn)
         self.call_outs = {s.number: s for s in statements(self.region.body) if isinstance(s, CallOut)}
         self.dead = before.declared.keys() - self.guards.declared.keys()
 

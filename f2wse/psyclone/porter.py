@@ -206,7 +206,7 @@ class Porter:
                 f"{metadata.procedure} is private, so no PSy layer can call it",
                 metadata.source,
             )
-        return Context(program, self.choices.options.settings.single_precision, {}), procedures
+        return Context(program, self.choices.options.settings.takes_doubles, {}), procedures
 
     def _bodies(self, context: Context, procedure: Scope, stem: str, suffix: str) -> Iterator[Body]:
         dummies = (symbol for symbol in procedure.symbols() if symbol.has("dummy"))

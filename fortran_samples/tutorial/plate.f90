@@ -1,7 +1,7 @@
 ! Heat spreads through a plate. docs/tutorial.md ports this program; as it stands, it cannot be offloaded.
 program plate
   implicit none
-  integer, parameter :: nx = 30, ny = 20, steps = 200
+  integer, parameter :: nx = 30, ny = 20, steps = 40
   double precision :: t(nx, ny), next(nx, ny)
   integer :: i, j, step, noise = 1
 
@@ -20,7 +20,7 @@ program plate
       end do
     end do
     t = next
-    if (mod(step, 100) == 0) print '(a, i4, a, f8.3)', 'step', step, ': the centre is at', t(nx / 2, ny / 2)
+    if (mod(step, 20) == 0) print '(a, i4, a, f8.3)', 'step', step, ': the centre is at', t(nx / 2, ny / 2)
   end do
   print '(a, f8.3)', 'the mean is', sum(t) / size(t)
 end program plate

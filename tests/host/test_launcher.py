@@ -103,13 +103,6 @@ def test_values_beyond_32_bits(app, scenario, status, message):
     assert message in done.stderr
 
 
-def test_doubles_need_single_precision_to_be_asked_for(app):
-    manifest = app.folder / "launcher.json"
-    manifest.write_text(manifest.read_text().replace('"precision": "single"', '"precision": "host"'))
-    done = app.run("double")
-    assert numbers(done)[0] == -1 and "[precision]" in done.stderr
-
-
 @DEVICES
 def test_every_integer_and_logical_kind(app, device):
     done = app.run("kinds", device)

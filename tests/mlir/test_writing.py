@@ -52,9 +52,7 @@ def translations(tmp_path_factory):
     """For each program its output folder, its region, and that region's export."""
     found = {}
     for name, sources in PROGRAMS.items():
-        folder = f2wse.translate(
-            sources, tmp_path_factory.mktemp(name) / "out", fflags=[], precision="double", device="numpy"
-        ).folder
+        folder = f2wse.translate(sources, tmp_path_factory.mktemp(name) / "out", fflags=[]).folder
         (text,) = (path.read_text() for path in folder.glob("*/region.sir"))
         found[name] = folder, parse_region(text), exported(parse_region(text))
     return found

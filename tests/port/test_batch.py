@@ -32,7 +32,7 @@ def mixed(porting, tmp_path_factory):
     porting.kernel(folder, "lacking", "a(map(1)) = pi", uses="use absent_mod, only: pi")
     porting.kernel(folder, "broken", "a(map(1) = ")
     (folder / "noise.f90").write_bytes(bytes(range(256)))
-    return porting.run(folder, ".", "-j", "1")
+    return porting.run(folder, ".", "-j", "1", "--precision", "host")
 
 
 def test_bad_files_do_not_stop_the_batch(mixed):

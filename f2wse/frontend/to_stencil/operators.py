@@ -156,10 +156,7 @@ def _obstacle(node: tree.Expr, is_limit: bool, takes_doubles: bool) -> tuple[Cod
     if type.base not in TYPES or (type.kind > 8 and not is_invariant(node)):
         return Code.TYPE, f"is of type {type}, which the device cannot hold"
     if type.base == "real" and type.kind > 4 and not takes_doubles:
-        return (
-            Code.PRECISION,
-            f"is {type}, and the device computes in single precision; --precision single allows that",
-        )
+        return Code.PRECISION, f"is {type}, which --precision host keeps there"
     if isinstance(node, tree.Literal) and type.is_number:
         size = abs(float(node.value))
         too_large = size > (LARGEST_INT + (float(node.value) < 0) if type.base == "integer" else LARGEST_REAL)
