@@ -14,6 +14,8 @@ VALUES: dict[str, Any] = {"f32": np.float32, "f64": np.float64, "i32": np.int32,
 STORED: dict[str, Any] = {"f32": np.float32, "f64": np.float32, "i32": np.int32, "bool": np.int32}
 ROLES = ("y", "x", "z")  # the order of memcpy's ROW_MAJOR: rows of PEs, PEs, words
 STAND_IN, STAND_INS = 2.0**128, 2**24  # whole multiples of the first, below the second, are stand-ins
+HAS_LOST, HAS_UNDERFLOWED = 1, 2  # the flags of pair.csl
+UNDERFLOW = "f2wse_underflow"  # `get` says whether a product of pairs has underflowed since the start
 
 
 class Fault(Exception):
@@ -72,7 +74,7 @@ class Wafer:
             "nonblock": False,
         }
         self.launches = self.bytes_to_device = self.bytes_from_device = 0
-        self.paused = False
+        self.paused = self.has_underflowed = False
         self.pending: dict[str, Any] = {}
         self.words = {kind: np.zeros(count, STORED[kind]) for kind, count in manifest["words"].items()}
         self.changed: set[str] = set()  # the kinds of words that the device has yet to get
@@ -85,6 +87,8 @@ class Wafer:
             self.pending[name] = np.array(value)
 
     def get(self, name: str) -> Any:
+        if name == UNDERFLOW:
+            return np.bool_(self.has_underflowed)
         if name in self.pending:
             return self.pending[name]
         if name in self.manifest["fields"]:
@@ -117,8 +121,11 @@ class Wafer:
         while True:
             stop = self._launch()
             self.paused = stop["kind"] in ("call-out", "page")
-            lost, (width, height) = self.manifest.get("lost", ""), self.manifest["pes"]
-            self._stop_if(bool(lost) and self._fetch(lost, width, height, 1, np.int32).any())
+            if "flags" in self.manifest:
+                width, height = self.manifest["pes"]
+                flags = self._fetch(self.manifest["flags"], width, height, 1, np.int32)
+                self.has_underflowed |= bool((flags & HAS_UNDERFLOWED).any())
+                self._stop_if((flags & HAS_LOST).any())
             if stop["kind"] == "fault":
                 raise Fault(stop["reason"])
             if stop["kind"] != "page":
@@ -134,6 +141,7 @@ class Wafer:
     def _reset(self) -> None:
         for name in self.manifest["tables"]:
             self.kept.pop(f"t_{name}", None)
+        self.has_underflowed = False
         for words in self.words.values():
             words[:] = 0
         for number, name in enumerate(self.manifest["swapped"]):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 
-from f2wse.backend.allocate.memory import WORD, Registers, allocate, field_bytes
+from f2wse.backend.allocate.memory import SHORTEST_STRIP, WORD, Registers, allocate, field_bytes
 from f2wse.backend.arithmetic.vectorise import longest_routine
 from f2wse.backend.choose.choice import cheapest
 from f2wse.backend.lower.to_plan import lower
@@ -23,7 +23,7 @@ from f2wse.passes.pipeline import Pass, final
 from f2wse.passes.view_expansion import expand_views
 
 SMALLEST_CHUNK = 16  # cells; a shorter one spends most of its time starting operations
-SHORT_STRIP, SHORTEST_STRIP = 64, 16  # cells; likewise for pairs, and the second only in a frugal plan
+SHORT_STRIP = 64  # cells; likewise for pairs, unless the plan is frugal
 QUICKER_IN_BYTECODE = 256  # cells of a tile, from which an instruction takes less time than a loop over them
 # No rung of the same kind takes a fifth off the code, beside giving up the routines of vectors.csl.
 HOPELESS, ROUTINES_BYTES = 1.25, 24_000

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Literal
 
 from f2wse.ir.nodes import (
@@ -159,7 +160,7 @@ class Kernel:
     label: str
     source: Source
     colours: tuple[Colour, ...] = ()  # if there are any, it visits only their points
-    strips: int = 1  # into which its operations on pairs cut a vector, along the slowest axis
+    strip: int = 1  # the most cells that its operations on pairs take at a time
 
     @property
     def shape(self) -> list[int]:
@@ -172,9 +173,16 @@ class Kernel:
         return math.prod(self.shape)
 
     @property
+    def cuts(self) -> list[int]:
+        """Into how many pieces strips cut the slowest axes. All but the last of those fall into planes."""
+        shape = self.shape
+        axis = next(n for n in range(len(shape)) if math.prod(shape[n + 1 :]) <= self.strip)
+        return [*shape[:axis], math.ceil(shape[axis] / (self.strip // math.prod(shape[axis + 1 :])))]
+
+    @property
     def strip_length(self) -> int:
-        rows, *others = self.shape
-        return math.ceil(rows / self.strips) * math.prod(others)
+        pieces = zip_longest(self.shape, self.cuts, fillvalue=1)
+        return math.prod(math.ceil(cells / count) for cells, count in pieces)
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,7 @@
 
 import pytest
 from backend.harness import as_bytecode, compare, region_of
-from backend.random_regions import random_case
+from backend.random_regions import in_double, random_case
 from backend.test_colours import SWEEPS, sweep
 
 from f2wse.backend import compile_region
@@ -34,10 +34,10 @@ def test_code_grows_by_a_few_bytes_for_each_operation(monkeypatch):
     assert (long.code_bytes - short.code_bytes) / (100 * 5) < 12
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_random_regions(seed, monkeypatch, tmp_path):
+@pytest.mark.parametrize(("seed", "change"), [(0, str), (1, str), (2, str), (31, in_double)])
+def test_random_regions(seed, change, monkeypatch, tmp_path):
     as_bytecode(monkeypatch)
-    region, target = random_case(seed)
+    region, target = random_case(seed, change)
     compare(region, tmp_path, target, seed=seed)
     assert (tmp_path / "interpreter.csl").exists()
 

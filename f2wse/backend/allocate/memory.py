@@ -25,7 +25,8 @@ from f2wse.passes.cells import integer
 WORD = 4
 SERIES_WORDS = 1024  # for the windows of all series together
 SMALLEST_WINDOW = 32
-REGISTER_VECTORS = 7  # that strip.csl has beside its slots
+REGISTER_VECTORS = 8  # that strip.csl has beside its slots
+SHORTEST_STRIP = 16  # cells
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,7 +103,8 @@ def _registers(plan: Plan) -> Registers:
     uses = [
         (k.strip_length, o.slots) for k in kernels_of(plan) for o in k.operations if isinstance(o, Paired)
     ]
-    cells, slots = map(max, zip((0, 0), *uses, strict=True))
+    has_pairs = any(array.type is Type.DOUBLE for array in plan.arrays.values())  # bytecode copies in strips
+    cells, slots = map(max, zip((0, 0), (SHORTEST_STRIP * has_pairs, 0), *uses, strict=True))
     return Registers(math.ceil(cells / BANK_PERIOD) * BANK_PERIOD, slots)
 
 

@@ -22,6 +22,7 @@ SHORT_DIVISOR = 2**12  # one with no more digits than this has exact products wi
 TO_INTEGER = frozenset({"int", "ifloor", "iceil", "nint"})
 _ROUTINES = frozenset({"add", "quick_add", "mul", "min", "max", "sign", "neg", "abs", "gt", "ge", "eq"})
 _COMMUTING = frozenset({"add", "quick_add", "mul", "eq"})
+_ARITHMETIC = frozenset({"add", "sub", "mul", "div"})
 _PASSING = frozenset({"neg", "abs", "min", "max", "sign", "floor", "ceil"})  # these never round
 
 
@@ -54,12 +55,16 @@ def needs_strips(formula: Expr) -> bool:
     return any(map(is_paired, subexpressions(formula)))
 
 
-def with_quick_sums(expr: Expr) -> Expr:
-    """A term that has just been rounded is already off by as much as the quicker addition can err."""
+def with_quick_sums(expr: Expr, is_operand: bool = False) -> Expr:
+    """The quicker addition errs by as much as its terms do, if they have ever been rounded.
+
+    So the slower is kept only for a sum that is all the arithmetic between its terms and its use.
+    """
     if not isinstance(expr, Op) or not varies(expr):
         return expr
-    args = tuple(map(with_quick_sums, expr.args))
-    if expr.type is Type.DOUBLE and expr.name in ("add", "sub") and not all(map(_is_exact, args)):
+    args = tuple(with_quick_sums(arg, expr.name in _ARITHMETIC) for arg in expr.args)
+    is_sum = expr.type is Type.DOUBLE and expr.name in ("add", "sub")
+    if is_sum and (is_operand or not all(map(_is_exact, args))):
         return op("quick_add", args[0], args[1] if expr.name == "add" else op("neg", args[1]))
     return replace(expr, args=args)
 
@@ -220,7 +225,8 @@ class _Machine:
             case _ if not varies(expr):
                 self.emit("load_scalar", expr)
             case Op("double", (inner,)):
-                self.emit(f"load_{inner.type}", self.vector(inner))
+                self.emit("load_words", self.vector(inner))
+                self.emit(f"from_{inner.type}")
             case Op("select", (test, a, b)):
                 self.park(test)
                 self.both(a, b)

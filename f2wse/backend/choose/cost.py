@@ -231,7 +231,7 @@ class _Count:
             return Cost(len(kernel.operations), len(kernel.operations) * length * prices.other) * passes
         for operation in kernel.operations:
             if isinstance(operation, Paired):
-                total += self.paired(operation, kernel.strip_length) * kernel.strips
+                total += self.paired(operation, kernel.strip_length) * math.prod(kernel.cuts)
             else:
                 total += self.operation(operation, length, sum(count > 1 for count in counts))
         if counts and not all(extent.is_constant for extent in kernel.extents):

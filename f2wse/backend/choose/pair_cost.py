@@ -28,25 +28,27 @@ def _sum(*parts: Work) -> Work:
 _MOVE = Work(1.5, 1, copies=2)
 _CHECK = Work(3, 4, adds=0.5, others=1)
 _COMPARE = _sum(Work(6, adds=6), _CHECK)
-_DIVISION = Work(35, 2, copies=1, adds=22, others=12)
+_WATCH = Work(5, adds=2, others=1)  # for underflow
+_DIVISION = _sum(Work(36, 2, copies=1, adds=22, others=13), _WATCH)
 _EXTREMUM = _sum(_COMPARE, _mapped(7), _mapped(7), Work(2, adds=2))
 _VECTOR = {
     **dict.fromkeys(("load", "fetch", "fetch_negated", "load_slot", "fetch_slot", "save"), _MOVE),
-    **dict.fromkeys(("load_scalar", "fetch_scalar", "load_f32"), Work(2, copies=2)),
+    **dict.fromkeys(("load_scalar", "fetch_scalar"), Work(2, copies=2)),
     **dict.fromkeys(("shift", "neg"), Work(1, copies=2)),
     **dict.fromkeys(("store", "store_words"), _sum(_MOVE, _CHECK)),
     **dict.fromkeys(("min", "max"), _EXTREMUM),
     **dict.fromkeys(("ge", "eq"), _sum(_COMPARE, Work(2, copies=2), _mapped(5))),
-    "load_i32": Work(6, copies=1, others=40),
-    "load_bool": _sum(Work(2, copies=2), _mapped(4)),
+    **dict.fromkeys(("load_words", "from_f32"), Work(1, 0.5, copies=1)),
+    "from_i32": Work(5, others=40),
+    "from_bool": _sum(Work(1, copies=1), _mapped(4)),
     "add": Work(20, adds=20),
     "quick_add": Work(11, adds=11),
-    "mul": Work(22, copies=2, adds=13, others=7),
-    "times": Work(16, copies=1, adds=7, others=7),
+    "mul": _sum(Work(25, copies=2, adds=15, others=8), _WATCH),
+    "times": _sum(Work(16, copies=1, adds=7, others=7), _WATCH),
     "scale": Work(3, adds=2, others=2),
     "div": _sum(_DIVISION, Work(11, 2, adds=5, others=6)),
     "over": _sum(_DIVISION, Work(11, copies=3)),
-    "over_short": Work(12, copies=1, adds=7, others=5),
+    "over_short": _sum(Work(12, copies=1, adds=7, others=5), _WATCH),
     "sqrt": Work(62, 4, copies=2, adds=32, others=29),
     "abs": _sum(_mapped(9), Work(1, copies=1)),
     "sign": _sum(_mapped(9), _mapped(9), _mapped(9), Work(3, copies=1, adds=2)),
@@ -69,7 +71,7 @@ _SCALAR = {
 }
 _OTHER_FUNCTION = 2500
 _EACH = 30  # cycles for the loop that calls one for each cell
-_RESIZE = 11  # changes of DSDs
+_RESIZE = 16  # changes of DSDs
 FEWEST_HALVED = 8  # cells
 
 
@@ -90,5 +92,8 @@ def work_of(instruction: Instruction, cells: int) -> Work:
         case (str() as function,):
             return Work(1, others=scalar_cycles(function) + _EACH)
         case (Const(factor),) if name == "times" and not split(factor)[1]:
-            return Work(13, copies=1, adds=6, others=4 if factor == round(factor) else 6)
+            short = Work(13, copies=1, adds=6, others=4 if factor == round(factor) else 6)
+            return _sum(short, _WATCH) if abs(factor) < 1 else short
+        case (Const(factor),) if name == "scale" and abs(factor) < 1:
+            return _sum(_VECTOR[name], _WATCH)
     return _VECTOR[name]

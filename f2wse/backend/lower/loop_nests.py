@@ -1,6 +1,5 @@
 """Chooses how a PE walks its share of a box: which axes make one vector, and which are loops."""
 
-import math
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
@@ -14,7 +13,6 @@ from f2wse.ir.walk import subexpressions
 from f2wse.passes.cells import integer, span_of
 
 MOST_KNOWN = 6  # PEs of an axis that get a program of their own, with those at its ends
-SHORTEST_STRIP = 4  # cells; scalar code is quicker for fewer pairs
 
 
 class KnownPes:
@@ -67,19 +65,13 @@ def plan_kernel(
     extents = tuple(extent_of(axis, used[axis], placement, pad and axis not in folded) for axis in order)
     wide = [extent for extent in reversed(extents) if extent.most > 1 and extent.axis not in folded]
     run = [] if compact else [extent for extent in wide if known.admit(extent)]
-    while has_strips and math.prod(extent.most for extent in run[:-1]) > strip:  # not even one row fits
-        run.pop()
-    if has_strips and math.prod(extent.most for extent in run) < SHORTEST_STRIP:
-        run = []
     label = target.field if isinstance(target, Read) else target
     kernel = Kernel(extents, tuple(e.axis for e in run), (Store(target, value),), label, source, colours)
     if not run:
         return kernel
     words = kernel.length
     operations = vectorise(target, value, lambda kind: scratch(kind, words), 0 if mapped else words)
-    rows = kernel.shape[0]
-    strips = math.ceil(rows / (strip * rows // words)) if has_strips else 1
-    return replace(kernel, operations=tuple(operations), strips=strips)
+    return replace(kernel, operations=tuple(operations), strip=strip)
 
 
 def _minds_its_values(node: Expr) -> bool:

@@ -122,7 +122,7 @@ class Workspace:
         return plan_kernel(
             target,
             box,
-            value if self.style.exact else with_quick_sums(value),
+            with_quick_sums(value),
             self.source,
             self.placement,
             self.known,

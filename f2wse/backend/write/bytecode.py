@@ -13,27 +13,31 @@ from typing import Any, NamedTuple
 
 from f2wse.backend.allocate.code_size import DSD_OPERATION_BYTES, OPERATOR_BYTES
 from f2wse.backend.plan import (
-    Array,
     Builtin,
     Copy,
     Declare,
     Exchange,
     Fold,
+    Instruction,
     Kernel,
     Mapped,
     Message,
     Operation,
+    Paired,
     Step,
+    Store,
     Window,
-    arrays_in,
+    width,
 )
 from f2wse.backend.write.bytecode_tables import Arms, Name, Rows, constant_array, encoded
 from f2wse.backend.write.dsd_code import LARGEST_STRIDE, NO_SHIFT, Dimension, Index, flattened
 from f2wse.backend.write.exchange_code import WAYS, ExchangeCode
 from f2wse.backend.write.kernel_code import KernelBody
 from f2wse.backend.write.listing import Paragraph
-from f2wse.backend.write.scalar_code import bare, braced, indented, module, stored_type, where
+from f2wse.backend.write.pair_code import strip_call
+from f2wse.backend.write.scalar_code import bare, braced, indented, module, value_type, where
 from f2wse.ir.nodes import Const, Expr, Read, Type, Var
+from f2wse.ir.operators import number
 from f2wse.passes.cells import Span
 
 MOST_AXES = 3
@@ -61,7 +65,7 @@ class _Instruction(NamedTuple):
     routine: Name
     vectors: Sequence[_Operand]
     scalars: Sequence[Name] = ()
-    first_slot: int = 0
+    first_slot: int | None = 0  # none if its vector goes straight to or from a register of strip.csl
 
 
 class _Body(KernelBody):
@@ -82,16 +86,12 @@ def may_lie_in_bytecode(step: Step) -> bool:
     return isinstance(step, Kernel | Copy | Exchange | Declare)
 
 
-def in_bytecode(step: Step, arrays: Mapping[str, Array]) -> bool:
-    """Whether the step needs no straight code. Scalar code, loops, relays, travelling sums and pairs do."""
-    if any(arrays[name].type is Type.DOUBLE for name in arrays_in(step)):
-        return False
+def in_bytecode(step: Step) -> bool:
+    """Whether the step needs no straight code. Scalar code, loops, relays and travelling sums do."""
     match step:
         case Kernel():
             has_loops = any(extent.most > 1 and extent.axis not in step.run for extent in step.extents)
-            return not has_loops and all(
-                isinstance(each, Builtin | Mapped | Fold) for each in step.operations
-            )
+            return not has_loops and not isinstance(step.operations[0], Store)
         case Copy():
             return _counts(step.source) == _counts(step.target)
         case Exchange():
@@ -116,7 +116,7 @@ class Bytecode:
         self.waits = False
         self.boxes, self.vectors, self.strides = Rows(), Rows(), Rows()
         self.routines, self.conditions, self.buffers = Arms(self.size), Arms(self.size), Arms(self.size)
-        self.scalars = {"f32": Arms(self.size), "i32": Arms(self.size)}
+        self.scalars = {kind: Arms(self.size) for kind in (Type.REAL, Type.DOUBLE, Type.INT)}
         self.arities: dict[Name, tuple[int, int, int]] = {}
         why = self.scalar.call("interpreter", "operand", ["0"])
         self.stop = self.routine("stop", [f"stop({why});", "return;"], 0, 0, 1)
@@ -176,9 +176,10 @@ class Bytecode:
         box = self.boxes.name("box", condition, *(word for s in order for word in (s.first, s.count)))
         lines, self.box = [self.line(self.enter, box)] if box != self.box else [], box
         for each in instructions:
-            for slot, operand in enumerate(each.vectors, each.first_slot):
-                if not _is_one_run(operand, order):
-                    self.slot_words = max(self.slot_words, math.prod(side.most for side in order))
+            for slot, operand in enumerate(each.vectors, each.first_slot or 0):
+                planes = width(self.dsds.arrays[operand.array].type)
+                if each.first_slot is not None and (planes > 1 or not _is_one_run(operand, order)):
+                    self.slot_words = max(self.slot_words, planes * math.prod(side.most for side in order))
                     self.slot_count = max(self.slot_count, slot + 1)
             names = [self.vector(operand, order) for operand in each.vectors]
             lines.append(self.line(each.routine, *names, *each.scalars))
@@ -186,10 +187,10 @@ class Bytecode:
 
     def vector(self, operand: _Operand, sides: Sequence[_Side]) -> Name:
         """Its entry leaves out where the box starts, so that it serves other boxes too."""
-        start, strides = operand.start, PACKED
+        start, strides, array = operand.start, PACKED, self.dsds.arrays[operand.array]
         if operand.strides is not None:
             steps = [_stride(operand, side) for side in sides]
-            strides = str(self.strides.name("strides", *steps))
+            strides = str(self.strides.name("strides", array.plane * (array.type is Type.DOUBLE), *steps))
             for side, step in zip(sides, steps, strict=True):
                 start += side.first * -step
         start, index = start.collected(), "index"
@@ -198,7 +199,7 @@ class Bytecode:
             start, index = Index(start.constant), f"index + {replace(start, constant=0)}"
         storage = self.dsds.storage(operand.array)
         element = f"&{storage}[{index}]"
-        if self.dsds.arrays[operand.array].type is not Type.REAL:
+        if not array.type.is_real:
             element = f"@ptrcast(*f32, {element})"
         self.size.add(OPERATOR_BYTES)
         buffer = self.buffers.name(f"in_{storage}", f"return {element};")
@@ -207,7 +208,7 @@ class Bytecode:
     # Kernels
 
     def kernel(self, kernel: Kernel) -> list[str]:
-        if not in_bytecode(kernel, self.dsds.arrays):
+        if not in_bytecode(kernel):
             return self.call(self.kernels.kernel(kernel))
         return [line for case in self.cases(kernel) for line in self.lattice(kernel, *case)]
 
@@ -228,7 +229,18 @@ class Bytecode:
             first = start if start.is_comptime and extent.axis not in parities else Index()
             sides.append(_Side(extent.axis, first, body.counts.get(extent.axis, 1), extent.most))
         condition = self.condition(" and ".join(tests + body.guards()))
-        return self.in_box(condition, sides, [self.instruction(body, each) for each in kernel.operations])
+        return self.in_box(condition, sides, [i for o in kernel.operations for i in self.operation(body, o)])
+
+    def operation(self, body: _Body, operation: Operation) -> list[_Instruction]:
+        match operation:
+            case Builtin(_, target, (source,)) if target.type is Type.DOUBLE:  # a copy, or a clearing
+                load = (
+                    ("load", source) if isinstance(source, Read) else ("load_scalar", number(0, target.type))
+                )
+                return self.operation(body, Paired(target, (Instruction(load[0], load[1:]),), 0))
+            case Paired():
+                return self.in_strips([*operation.instructions, operation.ending], body.operand)
+        return [self.instruction(body, operation)]
 
     def instruction(self, body: _Body, operation: Operation) -> _Instruction:
         """The routine is the operation's straight code, with whatever operands an instruction names."""
@@ -248,9 +260,7 @@ class Bytecode:
             if isinstance(operand, Read):
                 return operand.field
             assert isinstance(operand, Var)
-            word = self.scalar.call("interpreter", "operand", [str(len(reads) + int(operand.name))])
-            self.size.add(2 * OPERATOR_BYTES)
-            return f"scalar_{stored_type(operand.type)}({word})"
+            return self.fetched(operand.type, len(reads) + int(operand.name))
 
         general = with_operands(operation, stand_in)
         statements = body.preludes([general], f"{self.size.use('interpreter', 'length')}()")
@@ -263,8 +273,50 @@ class Bytecode:
 
     def value(self, expr: Expr) -> Name:
         text = self.scalar.coefficient(expr) or self.scalar.typed(expr)
-        kind = stored_type(expr.type)
+        kind = _passed_as(expr.type)
         return self.scalars[kind].name(f"the_{kind}", f"return {bare(text)};")
+
+    def fetched(self, kind: Type, place: int) -> str:
+        """The scalar that this operand of an instruction names."""
+        self.size.add(2 * OPERATOR_BYTES)
+        return f"scalar_{_passed_as(kind)}({self.scalar.call('interpreter', 'operand', [str(place)])})"
+
+    # Pairs
+
+    def in_strips(
+        self, instructions: Sequence[Instruction], operand: Callable[[Read], _Operand]
+    ) -> list[_Instruction]:
+        """The last instruction ends a strip, and goes back for the next."""
+
+        def resized(function: str, argument: str) -> str:
+            cells = self.scalar.call("interpreter", function, [argument])
+            return f"{self.scalar.call('strip', 'resize', [cells])};"
+
+        capacity = str(self.dsds.memory.registers.capacity)
+        result = [_Instruction(self.routine("strips", [resized("begin_strips", capacity)], 0, 0, 0), [])]
+        for place, each in enumerate(instructions, 1):
+            reads = [o for o in each.operands if isinstance(o, Read)]
+            values = [o for o in each.operands if not isinstance(o, Read | int | str)]
+            statements = self.pair_move(each.name) if reads else [self.pair_call(each, values)]
+            if place == len(instructions):
+                statements.append(resized("end_strip", self.scalar.call("strip", "repeats", [])))
+            routine = self.routine(f"pair_{each.name}", statements, 0, 0, len(reads) + len(values))
+            result.append(_Instruction(routine, [*map(operand, reads)], [*map(self.value, values)], None))
+        return result
+
+    def pair_call(self, instruction: Instruction, values: Sequence[Expr]) -> str:
+        places = iter(range(len(values)))
+        return strip_call(instruction, self.size, lambda value: self.fetched(value.type, next(places)))
+
+    def pair_move(self, name: str) -> list[str]:
+        call, is_store = self.scalar.call, name.startswith("store")
+        register = "operand" if name.startswith("fetch") else "accumulator"
+        move = (
+            f"{call('interpreter', 'move', [self.size.use('strip', register), str(not is_store).lower()])};"
+        )
+        if is_store:
+            return [f"if ({call('strip', f'may_{name}', [])}) {{", move, "}"]
+        return [move, f"{call('strip', 'negate_operand', [])};"] if name == "fetch_negated" else [move]
 
     # Copies and messages
 
@@ -278,14 +330,17 @@ class Bytecode:
         order = self.dsds.placement.ordered(tuple(counts))
         return [_Side(axis, Index(window.cells[axis][0]), counts[axis], counts[axis]) for axis in order]
 
-    def on_pes(self, pes: Mapping[int, Span], window: Window, instruction: _Instruction) -> list[str]:
-        return self.in_box(
-            self.condition(self.exchanges.shares.among(pes)), self.sides(window), [instruction]
-        )
+    def on_pes(self, pes: Mapping[int, Span], window: Window, *instructions: _Instruction) -> list[str]:
+        return self.in_box(self.condition(self.exchanges.shares.among(pes)), self.sides(window), instructions)
 
     def copy(self, copy: Copy) -> list[str]:
-        if not in_bytecode(copy, self.dsds.arrays):
+        if not in_bytecode(copy):
             return self.call(self.exchanges.copy(copy))
+        if self.dsds.arrays[copy.source.array].type is Type.DOUBLE:
+            ends = {"load": copy.source, "store": copy.target}
+            moves = [Instruction(name, (Read(name, (), Type.DOUBLE),)) for name in ends]
+            instructions = self.in_strips(moves, lambda read: self.window(ends[read.field]))
+            return self.on_pes(copy.destinations, copy.target, *instructions)
         self.size.add(DSD_OPERATION_BYTES)
         routine = self.routine("mov32", ["@mov32(operand_0, operand_1);"], 1, 2, 2)
         windows = [self.window(copy.target), self.window(copy.source)]
@@ -294,7 +349,7 @@ class Bytecode:
     def exchange(self, exchange: Exchange) -> list[str]:
         if exchange.is_relayed:
             return self.call(self.exchanges.relay(exchange))
-        if in_bytecode(exchange, self.dsds.arrays):
+        if in_bytecode(exchange):
             parts = list(self.exchanges.parts(exchange))
             lines = [line for m, pes, _ in parts for line in self.on_pes(pes, m.source, self.send(m))]
             lines += [line for m, _, pes in parts for line in self.on_pes(pes, m.target, self.receive(m))]
@@ -307,18 +362,19 @@ class Bytecode:
         way = self.exchanges.way(message)
         slot = 1 + list(WAYS.values()).index(way)
         source = self.scalar.call("interpreter", "vector", ["0", str(slot)])
-        routine = self.routine(f"send_{way}", [self.transfer("send_any", way, source)], 0, 0, 1)
+        statements = [f"operand_0 = {source};", self.transfer("send_any", way)]
+        routine = self.routine(f"send_{way}", statements, 0, 0, 1)
         return _Instruction(routine, [self.window(message.source)], first_slot=slot)
 
     def receive(self, message: Message) -> _Instruction:
         way = self.exchanges.way(message)
-        routine = self.routine(f"receive_{way}", [self.transfer("receive_any", way, "operand_0")], 1, 1, 1)
+        routine = self.routine(f"receive_{way}", [self.transfer("receive_any", way)], 1, 1, 1)
         return _Instruction(routine, [self.window(message.target)])
 
-    def transfer(self, function: str, way: str, dsd: str) -> str:
+    def transfer(self, function: str, way: str) -> str:
         self.size.add(3 * OPERATOR_BYTES)
-        words = f"{self.size.use('interpreter', 'length')}()"
-        return f"{self.size.use('halo', function, way)}(halo.{way.upper()}, {words}, {dsd});"
+        words = f"{self.size.use('interpreter', 'words')}()"
+        return f"{self.size.use('halo', function, way)}(halo.{way.upper()}, {words}, operand_0);"
 
     # The text
 
@@ -331,7 +387,7 @@ class Bytecode:
         functions = {
             "fn holds(number: i16) bool": self.conditions,
             "fn address(number: i16, index: i16) *f32": self.buffers,
-            **{f"fn scalar_{kind}(number: i16) {kind}": arms for kind, arms in self.scalars.items()},
+            **{f"fn scalar_{t}(number: i16) {value_type(t)}": arms for t, arms in self.scalars.items()},
         }
         head, end = constant_array("bytecode", "u16", self.words, [], size)
         arguments: dict[str, object] = {"rank": self.rank, "holds": "holds", "address": "address"}
@@ -341,7 +397,7 @@ class Bytecode:
             Paragraph(["// Bytecode, as interpreter.csl describes it.", *self.routines.numbers(), *reasons]),
             Paragraph(constant_array("arities", "i16", 3 * len(arities), arities, size)),
             *(Paragraph(arms.function(signature)) for signature, arms in functions.items() if arms.entries),
-            Paragraph(self.strides.lines("strides", self.rank, size)),
+            Paragraph(self.strides.lines("strides", 1 + self.rank, size)),
             Paragraph(self.vectors.lines("operands", 3, size)),
             Paragraph(self.boxes.lines("boxes", 1 + 2 * self.rank, size)),
             Paragraph(["const WIDE = 0xffff;", head]),
@@ -389,6 +445,10 @@ def with_operands(operation: Operation, change: Callable[[Any], Any]) -> Operati
             return Mapped(change(target), formula, tuple((part, change(each)) for part, each in inputs))
     assert isinstance(operation, Fold)
     return replace(operation, source=change(operation.source))
+
+
+def _passed_as(kind: Type) -> Type:
+    return Type.INT if kind is Type.BOOL else kind
 
 
 def _is_call(operation: Operation) -> bool:

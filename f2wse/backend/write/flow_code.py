@@ -216,7 +216,7 @@ class FlowCode:
 
     def stretch(self, bytecode: Bytecode, steps: Steps) -> int:
         """Writes the steps as bytecode, if any of them gains by it. Gives how many it has written."""
-        if not any(in_bytecode(step, self.dsds.arrays) for step in steps):
+        if not any(map(in_bytecode, steps)):
             return 0
         rounds = [step for step in steps if isinstance(step, Exchange) and waits(step)]
         run = self.call("run", str(bytecode.stretch(steps, waits=bool(rounds))))

@@ -13,7 +13,7 @@ from f2wse.ir.walk import expressions, statements, subexpressions
 from f2wse.passes.cells import bounds_of, plus
 
 FORMAT = 1
-LOST = "host_lost"  # on each PE, whether a lost pair has decided something there
+PAIR_FLAGS = "host_flags"  # on each PE, what pair.csl has noted of lost values and of underflow
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +36,7 @@ class Interface:
         placement, memory = dsds.placement, dsds.memory
         self.dsds = dsds
         self.scalar = scalar
-        self.may_lose = _has_conversions(region)
+        self.has_flags = _computes_with_pairs(region)
         self.region = region
         self.placement = placement
         self.memory = memory
@@ -96,8 +96,10 @@ class Interface:
 
     def stores(self) -> list[str]:
         slots = [self.scalar.store(slot.cell, slot.variable) for slot in self.slots.values()]
-        if self.may_lose:
-            slots.append(f"{LOST}[0] = {self.scalar.call('pair', 'take_lost', [])};")
+        if self.has_flags:
+            if self.scalar.size.uses("strip"):
+                slots.append(f"{self.scalar.call('strip', 'report_underflow', [])};")
+            slots.append(f"{PAIR_FLAGS}[0] = {self.scalar.call('pair', 'take_flags', [])};")
         return slots + [f"host_i32[{word}] = 0;" for word in self.common.values()]
 
     def exports(self) -> dict[str, str]:
@@ -111,7 +113,7 @@ class Interface:
             **{home[name].name: stored_type(home[name].type) for name in fields},
             **{f"t_{table.name}": stored_type(table.type) for table in tables},
             **{f"host_{kind}": kind for kind in ("f32", "i32") if self.count(kind)},
-            **({LOST: "i32"} if self.may_lose else {}),
+            **({PAIR_FLAGS: "i32"} if self.has_flags else {}),
         }
 
     def manifest(self, arch: str, sizes: Mapping[str, int], stops: Sequence[object]) -> dict[str, Any]:
@@ -153,12 +155,11 @@ class Interface:
                 if f"t_{table.name}" in exports
             },
             "stops": stops,
-            **({"lost": LOST} if self.may_lose else {}),
+            **({"flags": PAIR_FLAGS} if self.has_flags else {}),
         }
 
 
-def _has_conversions(region: Region) -> bool:
-    """Whether it makes something of a pair that is no pair, such as the result of a test."""
+def _computes_with_pairs(region: Region) -> bool:
     roots = (root for statement in statements(region.body) for root in expressions(statement))
     operations = (node for root in roots for node in subexpressions(root) if isinstance(node, Op))
-    return any(each.args[0].type is Type.DOUBLE and each.type is not Type.DOUBLE for each in operations)
+    return any(each.args[0].type is Type.DOUBLE for each in operations)

@@ -1,7 +1,6 @@
 """CSL text for the kernels: the functions that do a statement's arithmetic on one PE."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
 from functools import cached_property
 
 from f2wse.backend.allocate.banks import first_word, pacemaker
@@ -226,17 +225,11 @@ class KernelBody:
         self.setup.append(f"const stagger = ({lead}) % {BANK_PERIOD};")
         return variable("stagger", is_comptime=True)
 
-    def vector(self, read: Read, rows: int | str | None = None) -> str:
-        """With `rows`, only so many along its slowest axis."""
-        is_vector = self.code.arrays[read.field].is_vector
-        loops = (
-            [Dimension("i", count, 1) for count in self.counts.values()] if is_vector else self.loops(read)
-        )
-        loops[:1] = [replace(loop, count=rows or loop.count) for loop in loops[:1]]
-        if is_vector:
-            whole = Dimension("i", product(loop.count for loop in loops), 1)
+    def vector(self, read: Read) -> str:
+        if self.code.arrays[read.field].is_vector:
+            whole = Dimension("i", self.count, 1)
             return self.code.dsds.vector(read.field, self.offset(read) + self.stagger, [whole])
-        return self.code.dsds.vector(read.field, self.offset(read), loops)
+        return self.code.dsds.vector(read.field, self.offset(read), self.loops(read))
 
     def name(self, prefix: str, read: Read, taken: Iterable[str]) -> str:
         return _unique(f"{prefix}_{read.field}{_suffix(read)}", taken)

@@ -15,7 +15,7 @@ from f2wse.backend.plan import Chunks, Exchange, Handover, Nested, Plan, all_ste
 from f2wse.backend.write.dsd_code import DsdCode, variable
 from f2wse.backend.write.exchange_code import WAYS
 from f2wse.backend.write.flow_code import FlowCode
-from f2wse.backend.write.interface import LOST, Interface
+from f2wse.backend.write.interface import PAIR_FLAGS, Interface
 from f2wse.backend.write.kernel_code import KernelCode
 from f2wse.backend.write.listing import Listing, Paragraph, joined
 from f2wse.backend.write.scalar_code import (
@@ -270,7 +270,7 @@ class _Program:
         parts += self.kernels.registers.values()
         shared = [f"var {name}: i32 = 0;" for name in self.interface.slots if not name.startswith("s_")]
         shared += [
-            array(n, 1 if n == LOST else self.interface.count(kind), kind)
+            array(n, 1 if n == PAIR_FLAGS else self.interface.count(kind), kind)
             for n, kind in exports.items()
             if n.startswith("host_")
         ]
