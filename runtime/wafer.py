@@ -290,9 +290,11 @@ class Wafer:
     def _send(self, symbol: str, tiles: Any) -> None:
         """What all PEs share goes to the one in the middle, which passes it on at the next launch.
 
-        A field that lacks just one of the x and y axes is repeated along that one.
+        A field that lacks just one of the x and y axes is repeated along that one, and so is one that is
+        gathered along it. A coarse grid may lie on the first PEs alone.
         """
-        pes = (0, 0, *self.manifest["pes"])
+        (width, height), (rows, columns, _) = self.manifest["pes"], tiles.shape
+        pes = 0, 0, columns if columns > 1 else width, rows if rows > 1 else height
         if symbol in self.manifest["common"]:
             pes = self.centre
             self.words["i32"][self.manifest["common"][symbol]] = tiles.size

@@ -9,14 +9,15 @@ from f2wse.backend.allocate.memory import WORD, field_words, table_words
 from f2wse.backend.choose.cost import Cost, step_cost
 from f2wse.backend.ladder import Attempt, attempts, unhoisted, with_longer_log
 from f2wse.backend.linalg import compile_library
-from f2wse.backend.placement import Grid, placements, survey
+from f2wse.backend.placement import Grid, placements
+from f2wse.backend.spacing.separation import separate
 from f2wse.backend.target import PE_BYTES, Target
 from f2wse.backend.write.listing import Listing
 from f2wse.codes import Code
 from f2wse.ir.library import library_calls
-from f2wse.ir.nodes import Apply, Read, Reduce, Region, Scaled, Type
+from f2wse.ir.nodes import Region, Type
 from f2wse.ir.refusal import Refusal
-from f2wse.ir.walk import statements, subexpressions
+from f2wse.passes.code_motion import hoist_invariants
 from f2wse.passes.pipeline import Pass, final, run_passes
 from f2wse.recursion import deep_recursion
 
@@ -45,13 +46,9 @@ def compile_region(region: Region, sizes: Mapping[str, int], target: Target) -> 
             raise Refusal(Code.PRECISION, "the linear algebra kernels take only real(4)", region.source)
         return Program(*compile_library(region, sizes, target))
     with deep_recursion():
-        passes = run_passes(region, sizes, target.optimise)
+        written = run_passes(region, sizes, target.optimise)
+        passes, grid = _separated(written)
         region = final(unhoisted(passes))
-        values = (s.value for s in statements(region.body) if isinstance(s, Apply | Reduce))
-        reads = (node for value in values for node in subexpressions(value) if isinstance(node, Read))
-        if any(isinstance(subscript, Scaled) for read in reads for subscript in read.subscripts):
-            raise Refusal(Code.SUBSCRIPT, "its arrays lie on grids of different spacing", region.source)
-        grid = survey(region)
         misfits = []
         for attempt in attempts(passes, sizes, target, grid):
             if attempt.fits:
@@ -62,10 +59,21 @@ def compile_region(region: Region, sizes: Mapping[str, int], target: Target) -> 
                 cost = step_cost(final(attempt.passes), attempt.plan, attempt.placement, target.arch)
                 files, listing, code, _ = attempt.written
                 files |= {"log.json": json.dumps(attempt.log) + "\n"} if attempt.log else {}
-                return Program(files, pes, attempt.needed, notes, code, listing, attempt.passes, cost)
+                used = {name: written[name] for name in attempt.passes}
+                return Program(files, pes, attempt.needed, notes, code, listing, used, cost)
             misfits.append(attempt)
     nearest = min(misfits, key=lambda misfit: misfit.needed - misfit.room)
     raise Refusal(Code.DOES_NOT_FIT, _misfit(region, nearest), region.source)
+
+
+def _separated(passes: Mapping[Pass, Region]) -> tuple[Mapping[Pass, Region], Grid]:
+    """With an axis for each spacing in the regions that the ladder uses."""
+    *_, last = unhoisted(passes)
+    region, grid = separate(passes[last])
+    if not grid.spacings:
+        return passes, grid
+    hoisted = {Pass.HOIST: hoist_invariants(region)} if Pass.HOIST in passes else {}
+    return {**passes, last: region, **hoisted}, grid
 
 
 def _notes(grid: Grid, target: Target, pes: tuple[int, int]) -> tuple[str, ...]:
@@ -100,7 +108,7 @@ def _misfit(region: Region, attempt: Attempt) -> str:
         need = (
             f"{arrays} {where}, which have room for {attempt.room:,} beside about {code:,} of code and stack"
         )
-    cells, fixed = placement.words(tuple(range(region.rank))), WORD * sum(tables.values())
+    cells, fixed = placement.cells, WORD * sum(tables.values())
     most = cells * (attempt.room - fixed) // max(1, attempt.needed - fixed)
     if most < 1:
         return f"{need}; no grid is small enough, so split the loop{' or shrink its tables' * bool(tables)}"

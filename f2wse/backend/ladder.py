@@ -95,7 +95,7 @@ def attempts(
 
     straight, with_vectors = possible(placements(grid, target)), possible(placements(grid, target, True))
     slow = [(small, straight), (interpreted, with_vectors)]
-    if straight[0].words(tuple(range(region.rank))) >= QUICKER_IN_BYTECODE:
+    if straight[0].cells >= QUICKER_IN_BYTECODE:
         slow.reverse()
     for ways, options in [(fast, straight), *slow]:
         yield from _down(ways, options, sizes, target, grid)
@@ -111,7 +111,7 @@ def _down(
     """Each way with each placement, but for those that earlier attempts rule out."""
     too_long: set[tuple[bool, ...]] = set()  # the kinds of tile whose code leaves no hope
     for placement in options:
-        kind = tuple(axis.tile == 1 for axis in placement.axes)
+        kind = tuple(axis.tile == 1 for axis in placement.finest)
         has_tiles = any(axis.tile > 1 and not axis.is_local for axis in placement.axes)
         has_ghosts = has_tiles or grid.sweeps_across(placement) > 0
         has_routines = False  # to give up what a plan does not use would change nothing

@@ -3,11 +3,13 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from itertools import permutations
+from dataclasses import dataclass, replace
+from itertools import permutations, product
 
+from f2wse.backend.spacing.subscripts import followed
+from f2wse.backend.spacing.tiles import Level, Line, Spacing, tiles
 from f2wse.backend.target import Role, Target
-from f2wse.ir.nodes import Apply, At, Block, Field, Loop, Read, Reduce, Region, Temp
+from f2wse.ir.nodes import Apply, At, Block, Field, Loop, Near, Read, Reduce, Region, Temp
 from f2wse.ir.walk import blocks, names_in, subexpressions
 from f2wse.passes.bounds import counter_span, reach
 from f2wse.passes.cells import Cells, Span, bounds_of, declarations, here, hull, integer, touched
@@ -49,15 +51,49 @@ class Axis:
 
 @dataclass(frozen=True, slots=True)
 class Placement:
-    """Every field has the same tile along the axes that it has, stored x first and z fastest."""
+    """Every field has the same tile along the axes that it has, stored x first and z fastest.
+
+    Grids of different spacing have axes of their own. Those of the finest come first, and span the PEs.
+    """
 
     axes: tuple[Axis, ...]  # by the IR's axis number
     is_levelled: bool = False  # z is slowest instead, so that a sweep finds each level in one piece
+    spacings: tuple[Spacing, ...] = ()  # of each axis, if the region has several
+
+    @property
+    def finest(self) -> tuple[Axis, ...]:
+        return self.axes[: len({axis.role for axis in self.axes})]
+
+    @property
+    def cells(self) -> int:
+        """Of a tile of the finest grid."""
+        return math.prod(axis.tile for axis in self.finest)
 
     @property
     def pes(self) -> tuple[int, int]:
-        counts = {axis.role: axis.pes for axis in self.axes}
+        counts = {axis.role: axis.pes for axis in self.finest}
         return counts.get("x", 1), counts.get("y", 1)
+
+    def line(self, number: int) -> int:
+        """The PEs of the row or column on which an axis lies. A coarse grid may leave the last ones out."""
+        return next(axis.pes for axis in self.finest if axis.role == self.axes[number].role)
+
+    def name(self, number: int) -> str:
+        """The role, and the spacing unless it is the finest."""
+        role = self.axes[number].role
+        if number < len(self.finest):
+            return role
+        _, size, regroups = self.spacings[number]
+        return f"{role}{size}" if regroups is None else f"{self.name(regroups)}on{size}"
+
+    def aligned(self, number: int, coarser: int) -> int:
+        """The axis that has the cells of one on the same PEs as the like places of a coarser one."""
+        if self.spacings[number].regroups is not None:
+            return number
+        other = self.spacings.index(self.spacings[coarser]._replace(regroups=number))
+        old, new = self.axes[number], self.axes[other]
+        is_same = old.is_local == new.is_local and (old.is_local or old.tile == new.tile)
+        return number if is_same else other
 
     @property
     def column(self) -> int | None:
@@ -82,6 +118,11 @@ class Grid:
     cells: Cells  # all that the region touches, which may be less than its arrays
     swept: Counter[int]  # statements that walk along the axis one plane at a time
     fixed: Counter[int]  # reads of one plane of the axis, which are free only if it is z
+    spacings: tuple[Spacing, ...] = ()  # of each axis of `cells`, if the region has several
+
+    @property
+    def rank(self) -> int:
+        return len({spacing.axis for spacing in self.spacings} or self.cells)
 
     def sweeps_across(self, placement: Placement) -> int:
         return sum(count for number, count in self.swept.items() if number != placement.column)
@@ -134,11 +175,11 @@ def _spans(
     for read in _reads(statement, declared):
         field = declared[read.field]
         for axis, subscript in zip(field.axes, read.subscripts, strict=True):
-            span = reach(touched(subscript, statement.box[axis]), counters)
+            span = reach(touched(subscript, statement.box[followed(subscript, axis)]), counters)
             if span is None and isinstance(field, Field):
                 # Anywhere in the array, and so is the point that reads it, less the offset.
                 span = bounds_of(field)[axis]
-                offset = 0 if isinstance(subscript, At) else integer(subscript.offset)
+                offset = integer(subscript.offset) if isinstance(subscript, Near) else 0
                 yield axis, (span[0] - offset, span[1] - offset)
             if span and span[0] <= span[1]:
                 yield axis, span
@@ -148,12 +189,12 @@ def placements(grid: Grid, target: Target, needs_vectors: bool = False) -> Itera
     """From the most wanted to the one with the smallest tiles, by rules of thumb. choice.py prices them."""
     seen = set()
     choices = [target.roles] if target.roles else list(_roles(grid))
-    sides = [COMFORTABLE_SIDE[len(grid.cells)], 1] if target.preferred else [1]
-    if needs_vectors and len(grid.cells) < 3:  # a column is one already
+    sides = [COMFORTABLE_SIDE[grid.rank], 1] if target.preferred else [1]
+    if needs_vectors and grid.rank < 3:  # a column is one already
         sides = [side for side in VECTOR_SIDES if side <= max(sides[0], 2)]
     for limit in _limits(target):
-        for side in dict.fromkeys(sides):
-            options = [_tiled(grid, roles, limit, side) for roles in choices]
+        for side, tight in product(dict.fromkeys(sides), (False, True) if grid.spacings else (False,)):
+            options = [tiled(grid, roles, limit, side, sides[-1], tight) for roles in choices]
             for placement in sorted(options, key=lambda option: _rank(grid, option)):
                 if placement not in seen:
                     seen.add(placement)
@@ -170,7 +211,7 @@ def _limits(target: Target) -> Iterator[tuple[int, int]]:
 
 def _roles(grid: Grid) -> Iterator[tuple[Role, ...]]:
     """A sweep along x or y would work, but with one row of PEs at a time."""
-    rank = len(grid.cells)
+    rank = grid.rank
     everything: tuple[Role, ...] = ("x", "y", "z")
     if not grid.swept or rank == 1:
         yield from permutations(everything[:rank])
@@ -180,19 +221,50 @@ def _roles(grid: Grid) -> Iterator[tuple[Role, ...]]:
     yield from (roles for roles in permutations(everything[:rank]) if roles[column] != "z")
 
 
-def _tiled(grid: Grid, roles: tuple[Role, ...], limit: tuple[int, int], side: int) -> Placement:
+def tiled(
+    grid: Grid,
+    roles: tuple[Role, ...],
+    limit: tuple[int, int],
+    side: int = 1,
+    least: int = 1,
+    tight: bool = False,
+) -> Placement:
+    """`side` is the least for the tiles of the finest grid, and `least` for the others. See tiles.py."""
     most = {"x": limit[0], "y": limit[1], "z": 1}
-    axes = []
-    for number, role in enumerate(roles):
-        low, high = grid.cells[number]
-        pes = max(1, min(most[role], (high - low + 1) // side))
-        axes.append(Axis(role, low, high, math.ceil((high - low + 1) / pes)))
-    return Placement(tuple(axes), "z" in roles and grid.swept[roles.index("z")] > 0)
+    lengths = [high - low + 1 for low, high in grid.cells.values()]
+    column = lengths[roles.index("z")] if "z" in roles else 1
+    spacings = grid.spacings or tuple(Spacing(number, 1) for number in grid.cells)
+    axes: dict[int, Axis] = {}
+    for along, role in enumerate(roles):
+        own = sorted((s.size, n) for n, s in enumerate(spacings) if s.axis == along and s.regroups is None)
+        levels = tuple(Level(size, lengths[number]) for size, number in own)
+        pes = max(1, min(most[role], lengths[along] // side))
+        chosen = tiles(Line(levels, pes, least, len(roles) - ("z" in roles), column), tight)
+        axes |= {n: Axis(role, *grid.cells[n], tile) for (_, n), tile in zip(own, chosen, strict=True)}
+    for number, (along, size, finer) in enumerate(spacings):
+        if finer is not None:
+            coarser = axes[spacings.index(Spacing(along, size))]
+            axes[number] = _aligned(axes[finer], coarser, size // spacings[finer].size)
+    for along, role in enumerate(roles):
+        axes[along] = _on(axes[along], max(axis.pes for axis in axes.values() if axis.role == role))
+    is_levelled = "z" in roles and grid.swept[roles.index("z")] > 0
+    return Placement(tuple(axes[number] for number in grid.cells), is_levelled, grid.spacings)
+
+
+def _aligned(fine: Axis, coarse: Axis, ratio: int) -> Axis:
+    if coarse.is_local:
+        return replace(fine, tile=fine.high - fine.low + 1)
+    return _on(replace(fine, tile=ratio * coarse.tile), 2)
+
+
+def _on(axis: Axis, pes: int) -> Axis:
+    """Long enough to reach so many PEs."""
+    return replace(axis, high=max(axis.high, axis.low + (pes - 1) * axis.tile))
 
 
 def _rank(grid: Grid, placement: Placement) -> tuple[int, ...]:
-    across = [number for number, axis in enumerate(placement.axes) if axis.role != "z"]
-    column = tuple(number for number in range(len(placement.axes)) if number not in across)
+    across = [number for number, axis in enumerate(placement.finest) if axis.role != "z"]
+    column = tuple(number for number in range(grid.rank) if number not in across)
     return (
         grid.sweeps_across(placement),
         placement.words(tuple(across)),

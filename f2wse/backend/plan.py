@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Literal
 
+from f2wse.backend.target import Role
 from f2wse.ir.nodes import (
     Assign,
     Bind,
@@ -283,6 +284,19 @@ class Copy:
 
 
 @dataclass(frozen=True, slots=True)
+class Regroup:
+    """Copies whole tiles to an array that has the axis `new`, with other tiles, where the source has `old`.
+
+    If the new axis is gathered, only the first PE of each line gets them.
+    """
+
+    old: int
+    new: int
+    source: Window
+    target: Window
+
+
+@dataclass(frozen=True, slots=True)
 class Broadcast:
     """Copies an array along an axis, from the PE that owns `position`."""
 
@@ -405,6 +419,7 @@ Step = (
     Kernel
     | Exchange
     | Copy
+    | Regroup
     | Handover
     | Broadcast
     | LineReduce
@@ -428,7 +443,7 @@ class Plan:
     steps: Steps
     arrays: Mapping[str, Array]
     coordinates: Mapping[str, int]  # the arrays that hold each cell's position, with their axes
-    known: Mapping[int, frozenset[int]]  # by axis, the PEs that know their coordinate at compile time
+    known: Mapping[Role, frozenset[int]]  # by role, the PEs that know their coordinate at compile time
 
 
 def all_steps(steps: Steps) -> Iterator[Step]:
@@ -467,7 +482,7 @@ def arrays_in(step: Step) -> list[str]:
             return [read.field for operation in kernel.operations for read in vectors(operation)]
         case Exchange():
             return [window.array for message in step.messages for window in message.windows]
-        case Copy():
+        case Copy() | Regroup():
             return [step.source.array, step.target.array]
         case Handover():
             return [step.window.array]

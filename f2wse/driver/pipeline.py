@@ -22,7 +22,6 @@ from f2wse.ir.printer import format_region
 from f2wse.ir.refusal import Refusal
 from f2wse.ir.spelling import nominal_settings
 from f2wse.ir.verify import verify
-from f2wse.ir.walk import has_scaled_reads
 from f2wse.passes.aliases import has_aliases
 from f2wse.passes.nominal import Constraints
 from f2wse.precision.narrowing import narrowed
@@ -129,8 +128,6 @@ class _Compiler:
     def _compile(self, region: Region) -> Compiled:
         sizes = sizes_of(region)
         if self.is_numpy and library_calls(region) and ": f64" in format_region(region):
-            return Compiled(region, (), _NO_PROGRAM, {"region.sir": format_region(region).encode()})
-        if self.is_numpy and has_scaled_reads(region.body):
             return Compiled(region, (), _NO_PROGRAM, {"region.sir": format_region(region).encode()})
         program = compile_region(region, sizes, self.target)
         return Compiled(region, (), program, region_files(region, sizes, self.target.arch, program))

@@ -84,7 +84,8 @@ def _rewrite_subscript(subscript: Subscript, change: Callable[[Expr], Expr]) -> 
     if isinstance(subscript, Near):
         return Near(rewrite(subscript.offset, change))
     if isinstance(subscript, Scaled):
-        return Scaled(*(rewrite(part, change) for part in parts_of(subscript)))
+        factor, offset, divisor = (rewrite(part, change) for part in parts_of(subscript))
+        return replace(subscript, factor=factor, offset=offset, divisor=divisor)
     return At(rewrite(subscript.position, change))
 
 

@@ -7,7 +7,7 @@ A formula that the source splits over several lines is then seen whole.
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from f2wse.ir.nodes import (
@@ -35,7 +35,7 @@ LARGEST_FORMULA = 600  # nodes; keeps later recursion shallow
 LARGEST_REPEATED = 40  # nodes of a formula that reads no field, which is cheaper to repeat than to store
 
 
-def substitute_temporaries(region: Region) -> Region:
+def substitute_temporaries(region: Region, kept: Collection[str] = ()) -> Region:
     declared = declarations(region)
     uses: Counter[str] = Counter()
     stores: Counter[str] = Counter()
@@ -55,7 +55,7 @@ def substitute_temporaries(region: Region) -> Region:
                 statement = _substituted(statement, {n: d for n, (d, _) in known.items()}, uses, declared)
             changed = writes([statement])
             known = {name: entry for name, entry in known.items() if not entry[1] & changed}
-            if isinstance(statement, Apply) and statement.field in own:
+            if isinstance(statement, Apply) and statement.field in own and statement.field not in kept:
                 inputs = names_in(statement.value).union(*(names_in(e.low) for e in statement.box if e))
                 if statement.field not in inputs:
                     known[statement.field] = statement, inputs

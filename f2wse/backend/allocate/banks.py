@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterator, Mapping
 from f2wse.backend.allocate.layout import BANK_PERIOD, origin, strides
 from f2wse.backend.placement import Placement
 from f2wse.backend.plan import Array, Broadcast, Builtin, Kernel, Plan, all_steps, kernels_of
-from f2wse.ir.nodes import Near, Read
-from f2wse.passes.cells import integer
+from f2wse.backend.spacing.subscripts import followed
+from f2wse.ir.nodes import At, Read
+from f2wse.passes.cells import scale_of
 
 
 def staggers(plan: Plan, placement: Placement, groups: Collection[set[str]]) -> dict[str, int]:
@@ -53,7 +54,8 @@ def first_word(read: Read, kernel: Kernel, arrays: Mapping[str, Array], placemen
     steps = strides(array, placement)
     starts = {extent.axis: extent.cells[0] for extent in kernel.extents if extent.cells}
     return origin(array, placement) + sum(
-        (starts.get(axis, 0) + integer(subscript.offset)) * steps[axis]
+        (starts.get(followed(subscript, axis), 0) * factor + offset) * steps[axis]
         for axis, subscript in zip(array.axes, read.subscripts, strict=True)
-        if isinstance(subscript, Near)
+        if not isinstance(subscript, At)
+        for factor, offset, _ in [scale_of(subscript)]
     )

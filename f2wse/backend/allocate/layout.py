@@ -12,15 +12,17 @@ from f2wse.backend.plan import (
     Handover,
     Kernel,
     Partial,
+    Regroup,
     Step,
     Steps,
     Window,
     all_steps,
     vectors,
 )
-from f2wse.ir.nodes import Bind, Near, Read, Region, Swap
+from f2wse.backend.spacing.subscripts import followed
+from f2wse.ir.nodes import At, Bind, Read, Region, Swap
 from f2wse.ir.walk import statements
-from f2wse.passes.cells import Cells, hull, integer
+from f2wse.passes.cells import Cells, hull, scale_of
 
 BANK_PERIOD = 4  # words after which two operands meet in the same banks; every buffer is aligned to it
 
@@ -45,9 +47,11 @@ def kernel_window(read: Read, kernel: Kernel, array: Array, placement: Placement
         along = placement.axes[axis]
         cells[axis] = (0, along.tile - 1)
         # A plane at a run-time position reads only cells of the grid, which a local axis has all of.
-        if isinstance(subscript, Near) and (extents[axis].is_constant or not along.is_local):
-            first, last = extents[axis].cells or cells[axis]
-            cells[axis] = first + integer(subscript.offset), last + integer(subscript.offset)
+        if not isinstance(subscript, At):
+            extent, (factor, offset, _) = extents[followed(subscript, axis)], scale_of(subscript)
+            if extent.is_constant or not along.is_local:
+                first, last = extent.cells or (0, placement.axes[extent.axis].tile - 1)
+                cells[axis] = factor * first + offset, factor * last + offset
     return Window(read.field, cells)
 
 
@@ -58,7 +62,7 @@ def windows(step: Step, arrays: Mapping[str, Array], placement: Placement) -> It
             kernel = step if isinstance(step, Kernel) else step.kernel
             for read in {read for operation in kernel.operations for read in vectors(operation)}:
                 yield kernel_window(read, kernel, arrays[read.field], placement)
-        case Copy():
+        case Copy() | Regroup():
             yield from (step.source, step.target)
         case Handover():
             yield step.window

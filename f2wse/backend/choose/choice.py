@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 from f2wse.backend.allocate.memory import allocate, field_bytes
 from f2wse.backend.choose.cost import Cost, step_cost
 from f2wse.backend.lower.to_plan import lower
 from f2wse.backend.lower.workspace import Style
-from f2wse.backend.placement import Grid, Placement, placements
+from f2wse.backend.placement import Grid, Placement, placements, tiled
 from f2wse.backend.plan import Handover, LineReduce, all_steps
 from f2wse.backend.target import Target
 from f2wse.ir.nodes import Region
@@ -51,7 +50,7 @@ def cheapest(region: Region, style: Style, grid: Grid, target: Target) -> Placem
             least = current.cost.starts + 1.3 * current.cost.elements
             if least > WORTHWHILE * min(each.cost.total for each in found):
                 break
-            coarser = filter(None, map(priced, _coarser(current.placement)))
+            coarser = filter(None, map(priced, _coarser(grid, current.placement)))
             current = min(coarser, key=lambda each: each.cost.total, default=None)
     if not found:
         return None
@@ -63,20 +62,20 @@ def cheapest(region: Region, style: Style, grid: Grid, target: Target) -> Placem
 def _finest(grid: Grid, target: Target) -> Iterator[Placement]:
     """The smallest tiles for each choice of z that is worth pricing. The one that rules prefer is first."""
     first, *others = placements(grid, target)
-    everything = tuple(range(len(first.axes)))
-    is_column = all(axis.tile == 1 for axis in first.axes if axis.role != "z")
-    most = first.words(everything) * (_MUCH_FEWER if is_column else _SIMILAR)
+    is_column = all(axis.tile == 1 for axis in first.finest if axis.role != "z")
+    most = first.cells * (_MUCH_FEWER if is_column else _SIMILAR)
     yield first
     seen = {first.column}
     for other in others:
-        if other.column not in seen and other.words(everything) <= most:
+        if other.column not in seen and other.cells <= most:
             seen.add(other.column)
             yield other
 
 
-def _coarser(placement: Placement) -> Iterator[Placement]:
+def _coarser(grid: Grid, placement: Placement) -> Iterator[Placement]:
     """With at least a third fewer PEs along one axis."""
-    for number, axis in enumerate(placement.axes):
+    roles, (width, height) = tuple(axis.role for axis in placement.finest), placement.pes
+    for axis in placement.finest:
         if not axis.is_local:
-            wider = replace(axis, tile=math.ceil((axis.high - axis.low + 1) / (2 * axis.pes // 3)))
-            yield replace(placement, axes=(*placement.axes[:number], wider, *placement.axes[number + 1 :]))
+            fewer = 2 * axis.pes // 3
+            yield tiled(grid, roles, (fewer, height) if axis.role == "x" else (width, fewer))

@@ -30,6 +30,7 @@ from f2wse.backend.plan import (
     Paired,
     Partial,
     Plan,
+    Regroup,
     Steps,
     Store,
     Wave,
@@ -76,6 +77,7 @@ PRICES: dict[Arch, Prices] = {
 
 # Cycles that the libraries of runtime/csl take, whatever the sizes.
 _ROUND, _MESSAGE, _TRIP, _FURTHER_VECTOR, _LINE = 20, 22, 40, 35, 70
+_REGROUP, _PLANE = 110, 110  # to start, and for each plane that a PE has or gets
 _INTEGER_RELAY = 22  # more for each PE of a line, since scalar code combines integers
 _PAIR_RELAY = 90  # likewise for each reduction of pairs
 _STRIP = 40  # to go round the loop over the strips
@@ -145,10 +147,12 @@ class _Count:
                     total += self.exchange(step)
                 case Copy():
                     total += Cost(prices.operation_start, self.words(step.source) * prices.copy)
+                case Regroup():
+                    total += self.regroup(step)
                 case AllReduce():
                     total += self.all_reduce(step)
                 case Broadcast() | LineReduce():
-                    reach = self.axes[step.axis].pes // 2
+                    reach = self.placement.line(step.axis) // 2
                     words = self.arrays[step.array].words
                     total += Cost(_LINE, 2 * words, reach * (prices.relay + prices.hop))
                     if isinstance(step, LineReduce) and step.kernel:  # each PE receives, combines and sends
@@ -295,6 +299,15 @@ class _Count:
         way = max(abs(message.reach) - 1 for message in messages) * prices.hop
         return busy + Cost(distance=max(way - busy.total / 3, 0))
 
+    def regroup(self, step: Regroup) -> Cost:
+        """The planes stream past the PE on which the array ends when it has the larger tiles."""
+        old, new = self.axes[step.old], self.axes[step.new]
+        small, large = sorted((old.tile, new.tile))
+        plane, planes = self.words(step.source) / old.tile, new.tile if old.is_local else large
+        passing = 0 if old.is_local else (old.high - old.low + 1) * (1 - small / large)
+        way = passing * plane * self.prices.fabric_word + passing / small * self.prices.relay
+        return Cost(_REGROUP, planes * (_PLANE + plane * self.prices.copy), way)
+
     def all_reduce(self, trip: AllReduce) -> Cost:
         """Along each axis, every core combines the words on the way in. Routers multicast them back."""
         prices = self.prices
@@ -302,4 +315,4 @@ class _Count:
         each = prices.relay + prices.hop + _INTEGER_RELAY * ("integers" in kinds)
         each += _PAIR_RELAY * sum(partial.type is Type.DOUBLE for partial in trip.partials)
         starts = (_TRIP + _FURTHER_VECTOR * (len(kinds) - 1)) * len(trip.axes)
-        return Cost(starts, 0, each * sum(self.axes[axis].pes // 2 for axis in trip.axes))
+        return Cost(starts, 0, each * sum(self.placement.line(axis) // 2 for axis in trip.axes))

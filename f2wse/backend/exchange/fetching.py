@@ -5,14 +5,17 @@ from functools import partial
 
 from f2wse.backend.exchange.ghosts import Ghosts
 from f2wse.backend.exchange.neighbours import across
+from f2wse.backend.exchange.regrouping import moves_for, regrouped
 from f2wse.backend.exchange.transfers import generous, owners
 from f2wse.backend.exchange.wraps import circular_shift, last_cells, on_grid, with_wraps, wrapping_axes
 from f2wse.backend.lower.workspace import Workspace
 from f2wse.backend.plan import Broadcast, Combine, Exchange, Message
+from f2wse.backend.spacing.phases import unstrided
+from f2wse.backend.spacing.subscripts import Strided, scaled_subscripts
 from f2wse.ir.nodes import At, Box, Const, Coord, Expr, Near, Op, Range, Read, Type
 from f2wse.ir.operators import const, op
 from f2wse.ir.walk import names_in, subexpressions
-from f2wse.passes.cells import Cells, box_of, cells_of, hull, integer, moved, span_of, varies
+from f2wse.passes.cells import Cells, box_of, cells_of, hull, integer, moved, range_of, span_of, varies
 
 MOST_COPIES_HELD = 4  # shifted copies that a partial result may wait on; one exchange brings four
 LONGEST_CHAIN = 4  # up to this many PEs away, a copy is passed on from the copy that is one PE nearer
@@ -31,7 +34,7 @@ class Fetcher:
             case Coord(axis):
                 return self.coordinate(axis)
             case Read():
-                return self.local_read(expr, box)
+                return self.strided_read(expr, box) if scaled_subscripts(expr) else self.local_read(expr, box)
             case Op(name, (left, right), kind) if (
                 kind.is_real and left.type is kind and self.is_remote(right)
             ):
@@ -110,13 +113,33 @@ class Fetcher:
     def coordinate(self, axis: int) -> Read:
         if axis not in self.work.coordinates.values():
             chunk, self.work.chunk = self.work.chunk, {}  # it is filled once, for the whole column
-            read = self.work.temporary(f"position_{self.work.placement.axes[axis].role}", Type.INT, (axis,))
+            read = self.work.temporary(f"position_{self.work.placement.name(axis)}", Type.INT, (axis,))
             self.work.chunk = chunk
             self.work.coordinates[read.field] = axis
             self.work.inputs[read.field] = frozenset()
         return self.work.at_point(
             next(name for name, known in self.work.coordinates.items() if known == axis)
         )
+
+    def strided_read(self, read: Read, box: Box) -> Read:
+        """It needs the same neighbours as a read from the finer grid's cells that the points stand for."""
+        work, axes, moves = self.work, self.work.placement.axes, moves_for(read, self.work)
+        copy, points = regrouped(read.field, moves, work), list(box)
+        pairs = zip(work.arrays[copy].axes, read.subscripts, strict=True)
+        strided = {axis: subscript for axis, subscript in pairs if isinstance(subscript, Strided)}
+        for axis, subscript in strided.items():
+            extent, factor = box[subscript.along], integer(subscript.factor)
+            assert extent
+            first = axes[axis].low + subscript.nearest()[0] - factor * axes[subscript.along].low
+            low, high = (first + factor * integer(end) for end in (extent.low, extent.high))
+            points[subscript.along], points[axis] = None, range_of((low, high))
+        local = self.local_read(replace(unstrided(read), field=copy), tuple(points))
+        offsets = work.offsets(local)
+        subscripts = (
+            replace(own, offset=const(own.nearest()[0] + offsets[axis])) if (own := strided.get(axis)) else s
+            for axis, s in zip(work.arrays[local.field].axes, local.subscripts, strict=True)
+        )
+        return replace(local, subscripts=tuple(subscripts))
 
     def local_read(self, read: Read, box: Box) -> Read:
         axes = self.work.arrays[read.field].axes

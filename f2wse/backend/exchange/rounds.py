@@ -91,7 +91,13 @@ class Rounds:
         if first.is_relayed or second.is_relayed:
             return False
         pairs = [(a, b) for a in first.messages for b in second.messages]
-        return not any(_share_a_queue(a, b) or self.lands_on(a, b) or self.lands_on(b, a) for a, b in pairs)
+        return not any(
+            self.share_a_queue(a, b) or self.lands_on(a, b) or self.lands_on(b, a) for a, b in pairs
+        )
+
+    def share_a_queue(self, a: Message, b: Message) -> bool:
+        one, other = ((self.placement.axes[each.axis].role, each.comes_from_higher) for each in (a, b))
+        return one == other and (_meet(a.senders, b.senders) or _meet(a.receivers, b.receivers))
 
     def lands_on(self, a: Message, b: Message) -> bool:
         """Whether some PE would receive one message into what it is sending for the other."""
@@ -104,11 +110,6 @@ class Rounds:
             for a in first
             for b in second
         )
-
-
-def _share_a_queue(a: Message, b: Message) -> bool:
-    same_way = (a.axis, a.comes_from_higher) == (b.axis, b.comes_from_higher)
-    return same_way and (_meet(a.senders, b.senders) or _meet(a.receivers, b.receivers))
 
 
 def _meet(a: Cells, b: Cells) -> bool:

@@ -22,7 +22,7 @@ from f2wse.backend.exchange.transfers import generous, owners, travelling_sum
 from f2wse.backend.exchange.wraps import on_grid, with_wraps
 from f2wse.backend.lower.workspace import Workspace
 from f2wse.backend.plan import Exchange
-from f2wse.ir.nodes import At, Box, Expr, Read, Type
+from f2wse.ir.nodes import Box, Expr, Near, Read, Type
 from f2wse.ir.walk import names_in
 from f2wse.passes.cells import (
     Cells,
@@ -107,7 +107,7 @@ class TravellingSums:
         return not along.is_local and along.tile == 1
 
     def may_join_sum(self, term: Term) -> bool:
-        if not isinstance(term.atom, Read) or any(isinstance(s, At) for s in term.atom.subscripts):
+        if not isinstance(term.atom, Read) or not all(isinstance(s, Near) for s in term.atom.subscripts):
             return False
         offsets = self.work.offsets(term.atom).items()
         # Destinations cannot take turns on a ring, so a sum that wraps reaches only the next PEs.

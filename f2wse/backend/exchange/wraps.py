@@ -20,7 +20,8 @@ ROUND_CYCLES = 40  # beyond the words of a message
 
 def rings(placement: Placement) -> Cells:
     """The grid along each axis that may wrap. Within a PE, the separate statements are as quick."""
-    return {number: (axis.low, axis.high) for number, axis in enumerate(placement.axes) if not axis.is_local}
+    axes = enumerate(placement.axes)
+    return {n: (axis.low, axis.high) for n, axis in axes if 1 < axis.pes == placement.line(n)}
 
 
 def wrapping_axes(read: Read, axes: tuple[int, ...], box: Box, placement: Placement) -> set[int]:
@@ -123,7 +124,7 @@ def _quickest(exchange: Exchange, placement: Placement, spare: Callable[[], str]
     """A far message as it is, or in legs: to the end of its line, round the back, and on from there."""
     (message,) = exchange.messages
     axis, (first, last) = message.axis, message.destinations[message.axis]
-    end = placement.axes[axis].pes - 1
+    end = placement.line(axis) - 1
     beyond = end - abs(message.reach)  # hops of the first and the last leg
     legs = 2 * (last - first + 1) * (message.target.words + ROUND_CYCLES) if beyond else 0
     if end == 1 or legs >= RELAY_CYCLES * (abs(message.reach) - beyond):

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from f2wse.backend.lower.formulas import Formulas
 from f2wse.backend.lower.workspace import Workspace
 from f2wse.backend.plan import LineReduce
+from f2wse.backend.spacing.subscripts import scaled_subscripts
 from f2wse.ir.nodes import (
     Apply,
     Assign,
@@ -59,7 +60,7 @@ def line_fold(loop: Loop, work: Workspace) -> LineFold | None:
             fold = _without(value, work.at_point(field))
         case _:
             return None
-    if not fold or field in names_in(fold[1]):
+    if not fold or field in names_in(fold[1]) or scaled_subscripts(value):
         return None
     for axis in (a for a, along in enumerate(work.placement.axes) if not box[a] and not along.is_local):
         if found := _along(fold[1], Var(loop.counter, Type.INT), axis, work):

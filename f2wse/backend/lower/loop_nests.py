@@ -7,6 +7,7 @@ from f2wse.backend.arithmetic.pairs import needs_strips
 from f2wse.backend.arithmetic.vectorise import vectorise
 from f2wse.backend.placement import Placement
 from f2wse.backend.plan import Colour, Extent, Kernel, Store
+from f2wse.backend.spacing.subscripts import scaled_subscripts
 from f2wse.ir.nodes import Box, Element, Expr, Op, Range, Read, Reduction, Source, Type
 from f2wse.ir.operators import const
 from f2wse.ir.walk import subexpressions
@@ -24,7 +25,10 @@ class KnownPes:
 
     def __init__(self, placement: Placement) -> None:
         self.axes = placement.axes
-        self.pes = {n: frozenset({0, axis.pes - 1}) for n, axis in enumerate(self.axes) if not axis.is_local}
+        self.pes = {axis.role: frozenset({0, axis.pes - 1}) for axis in placement.finest if not axis.is_local}
+        # A coarse grid that lies on fewer PEs brings another end.
+        lengths = {(axis.role, axis.pes) for axis in self.axes if axis.tile > 1 and not axis.is_local}
+        self.most = {role: MOST_KNOWN + sum(own == role for own, _ in lengths) - 1 for role in self.pes}
 
     def admit(self, extent: Extent) -> bool:
         """Whether the extent is, or can be made, a constant on every PE."""
@@ -32,10 +36,10 @@ class KnownPes:
             return True
         axis = self.axes[extent.axis]
         edges = (integer(extent.low) - axis.low, integer(extent.high) - axis.low + 1)
-        wanted = self.pes[extent.axis] | {edge // axis.tile for edge in edges if edge % axis.tile}
-        if len(wanted) <= MOST_KNOWN:
-            self.pes[extent.axis] = wanted
-        return len(wanted) <= MOST_KNOWN
+        wanted = self.pes[axis.role] | {edge // axis.tile for edge in edges if edge % axis.tile}
+        if has_room := len(wanted) <= self.most[axis.role]:
+            self.pes[axis.role] = wanted
+        return has_room
 
 
 def plan_kernel(
@@ -60,6 +64,7 @@ def plan_kernel(
     # Real arithmetic on the padding of the last tile harms nothing, and keeps a whole tile contiguous.
     has_strips = needs_strips(value) or (value.type is Type.DOUBLE and not isinstance(target, Read))
     pad = isinstance(target, Read) and not (has_strips or any(map(_minds_its_values, subexpressions(value))))
+    pad = pad and not (isinstance(target, Read) and scaled_subscripts(target))  # a finer grid may go on there
     used = {axis: extent for axis, extent in enumerate(box) if extent}
     order = placement.ordered(tuple(used))
     extents = tuple(extent_of(axis, used[axis], placement, pad and axis not in folded) for axis in order)

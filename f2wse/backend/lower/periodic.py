@@ -8,9 +8,10 @@ whose reads leave the grid, and such a read **wraps**: it comes back in at the o
 from collections.abc import Mapping
 from dataclasses import replace
 
+from f2wse.backend.spacing.separation import joins_grids
 from f2wse.ir.nodes import Apply, Block, Box, Expr, Near, Read, Region, Statement, Temp
 from f2wse.ir.operators import const
-from f2wse.ir.walk import map_blocks, names_in, reads, rewrite, statements, subexpressions
+from f2wse.ir.walk import map_blocks, names_in, reads, rewrite, statements, subexpressions, writes
 from f2wse.passes.cells import Cells, declarations, integer, range_of, span_of
 from f2wse.passes.forward_substitution import substitute_temporaries
 
@@ -23,9 +24,12 @@ def join_periodic_edges(region: Region, rings: Cells) -> Region:
     joiner = _Joiner(region, rings)
     if not any(isinstance(s, Apply) and joiner.nearest(s) != s.value for s in statements(region.body)):
         return region
+    # No read of a statement that joins grids may wrap, so those take no part.
+    joining = [statement for statement in statements(region.body) if joins_grids(statement)]
+    kept = reads(joining) | writes(joining)
     # A diagonal neighbour is a shift of a shift, whose parts are alike only once the inner one is inlined.
     while (body := joiner.block(region.body)) != region.body:
-        region = substitute_temporaries(replace(region, body=body))
+        region = substitute_temporaries(replace(region, body=body), kept)
     return region
 
 
@@ -44,7 +48,7 @@ class _Joiner:
 
     def join(self, before: list[Statement], later: Apply) -> bool:
         """Widens an earlier statement to do the work of this one too, if there is one that can."""
-        if not self.is_pointwise(later):
+        if not self.is_pointwise(later) or joins_grids(later):
             return False
         for index in reversed(range(max(0, len(before) - LONGEST_SEARCH), len(before))):
             earlier = before[index]

@@ -21,6 +21,7 @@ from f2wse.backend.lower.sweeps import (
     levels_of,
 )
 from f2wse.backend.placement import Placement
+from f2wse.backend.spacing.separation import joins_grids
 from f2wse.ir.nodes import (
     Apply,
     At,
@@ -96,7 +97,7 @@ def _successions(body: Block, index: int, temporaries: Mapping[str, Temp]) -> It
         is_swept = any(
             e and a in new.axes and level_offset(e.low, loop) is not None for a, e in enumerate(store.box)
         )
-        if not is_swept or new.name in writes(others):
+        if not is_swept or new.name in writes(others) or joins_grids(store):
             continue
         sources = [node for node in subexpressions(store.value) if isinstance(node, Read)]
         for old in (temporaries[read.field] for read in sources if read.field in temporaries):
@@ -215,7 +216,7 @@ class _Stager:
             return None
         for store in stores:
             level = store.box[self.column]
-            if self.cells(store) != plane or store.value.type is not Type.REAL:
+            if self.cells(store) != plane or store.value.type is not Type.REAL or joins_grids(store):
                 return None
             if level and level_offset(level.low, loop) is None:
                 return None

@@ -12,6 +12,7 @@ from f2wse.backend.exchange.wraps import rings
 from f2wse.backend.lower.chunks import Chunker
 from f2wse.backend.lower.colouring import Coloured, colouring
 from f2wse.backend.lower.formulas import Formulas
+from f2wse.backend.lower.intergrid import Intergrid
 from f2wse.backend.lower.line_folds import line_fold, lower_line_fold
 from f2wse.backend.lower.periodic import join_periodic_edges
 from f2wse.backend.lower.scopes import Scopes
@@ -23,6 +24,8 @@ from f2wse.backend.lower.waves import Waves
 from f2wse.backend.lower.workspace import Style, Workspace
 from f2wse.backend.placement import Placement
 from f2wse.backend.plan import Declare, Nested, Page, Plan, Step, Steps
+from f2wse.backend.spacing.separation import joins_grids
+from f2wse.backend.spacing.subscripts import followed
 from f2wse.codes import Code
 from f2wse.ir.nodes import (
     Apply,
@@ -89,6 +92,7 @@ class _Lowering:
         self.waves, self.dead = Waves(region, placement, style.has_ghosts), dead_after(region.body)
         self.cycles = partial(cycles_of, region, self.work.arrays, placement)
         self.chunker = Chunker(self.formulas, self.rounds)
+        self.intergrid = Intergrid(self.formulas, region, set(self.views).union(*self.views.values()))
 
     def in_rounds(self, steps: list[Step]) -> Steps:
         return self.rounds.merged(
@@ -97,6 +101,7 @@ class _Lowering:
 
     def block(self, body: Block, counters: Mapping[str, Span]) -> None:
         for statement in self.trips.grouped(body):
+            self.intergrid.settle(None if isinstance(statement, Trip) else statement)
             if isinstance(statement, Trip):
                 self.scopes.steps.append(self.trips.all_reduce(statement))
                 continue
@@ -106,6 +111,7 @@ class _Lowering:
             self.scopes.forget(self.changes(statement))
             if self.frugal:
                 self.scopes.forget_local()
+        self.intergrid.settle(None)
 
     def changes(self, statement: Statement) -> set[str]:
         inside = list(statements([statement]))
@@ -124,6 +130,9 @@ class _Lowering:
         match statement:
             case Temp(name):
                 steps.append(Declare(name))
+            case Apply() if joins_grids(statement):
+                steps.extend(dict.fromkeys(self.on_grid(statement, counters)))
+                self.intergrid.store(statement)
             case Apply(field) if part := self.coloured.get(id(statement)):
                 value = self.formulas.lowered(part.value, part.box)
                 steps.append(self.work.kernel(self.work.at_point(field), part.box, value, part.colours))
@@ -185,7 +194,7 @@ class _Lowering:
         for read in reads:
             if isinstance(temporary := self.declared[read.field], Temp):
                 pairs = zip(temporary.axes, read.subscripts, strict=True)
-                planes += [(axis, touched(subscript, statement.box[axis])) for axis, subscript in pairs]
+                planes += [(axis, touched(s, statement.box[followed(s, axis)])) for axis, s in pairs]
         if not any(isinstance(self.declared[read.field], Temp) for read in reads) and reads:
             return
         planes += [(axis, extent) for axis, extent in enumerate(statement.box) if extent]

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from f2wse.backend.lower.formulas import Formulas
-from f2wse.backend.lower.handovers import Handovers
+from f2wse.backend.lower.handovers import Handovers, stored_by
 from f2wse.backend.lower.loop_nests import extent_of
 from f2wse.backend.lower.waves import Choice, Part, Point, Sweep, parts
-from f2wse.backend.plan import Declare, Nested, Step, Steps, Walk, Wave
+from f2wse.backend.plan import Broadcast, Declare, Nested, Step, Steps, Walk, Wave
 from f2wse.ir.nodes import Assign, Block, Coord, Expr, Loop, Range, Read, Temp, Type, Var
 from f2wse.ir.operators import const
 from f2wse.ir.walk import blocks, reads, rewrite
@@ -42,7 +42,8 @@ def lower_wave(
     ways = [(lowering.wave(lines[:count]),) for count in range(len(lines) + 1)]
     loop = root.loop
     after = Assign(Var(loop.counter, Type.INT), const(integer(loop.last) + root.direction), loop.source)
-    formulas.work.scopes.steps.extend([*lowering.handovers.old_values(), *min(ways, key=cycles), after])
+    formulas.work.scopes.steps.extend([*lowering.handovers.old_values(), *min(ways, key=cycles)])
+    formulas.work.scopes.steps.extend([*lowering.to_whole_lines(), after])
 
 
 class _Lowering:
@@ -128,6 +129,15 @@ class _Lowering:
         for array in self.handovers.carried(sweep):
             if array not in self.dead[id(sweep.loop)]:
                 yield from self.handovers.whole(array, sweep, -sweep.direction, swept)
+
+    def to_whole_lines(self) -> Iterator[Broadcast]:
+        """What has travelled with a sweep over a coarse grid is also held by the PEs beyond that grid."""
+        placement = self.work.placement
+        for sweep in (part for part, _ in parts((self.root,)) if isinstance(part, Sweep)):
+            axis = placement.axes[sweep.axis]
+            for array in self.handovers.carried(sweep) if axis.pes < placement.line(sweep.axis) else ():
+                if array in stored_by(self.root) and array not in self.dead[id(sweep.loop)]:
+                    yield Broadcast(array, sweep.axis, const(axis.low))
 
     def kernels(self, point: Point) -> list[Step]:
         work, store = self.work, point.statement

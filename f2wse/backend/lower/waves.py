@@ -19,6 +19,7 @@ from f2wse.backend.exchange.ghosts import DEEPEST
 from f2wse.backend.exchange.wraps import wrapping_axes
 from f2wse.backend.lower.sweeps import level_offset, levels_of
 from f2wse.backend.placement import Placement
+from f2wse.backend.spacing.separation import joins_grids
 from f2wse.ir.nodes import (
     Apply,
     At,
@@ -163,6 +164,8 @@ class Waves:
         return statement
 
     def point(self, store: Apply, swept: Mapping[int, Sweep]) -> Point:
+        if joins_grids(store):
+            raise _Irregular
         for axis, extent in enumerate(store.box):
             if extent and axis in swept:
                 is_regular = _distance(extent.low, swept[axis].plane) == 0

@@ -11,6 +11,7 @@ from f2wse.backend.lower.loop_nests import KnownPes, plan_kernel
 from f2wse.backend.lower.scopes import Derived, Scopes
 from f2wse.backend.placement import Placement
 from f2wse.backend.plan import Array, Colour, Kernel, Store, Window, vectors
+from f2wse.backend.spacing.subscripts import Following, scaled_subscripts
 from f2wse.ir.nodes import Box, Coord, Expr, Near, Read, Reduction, Region, Source, Type
 from f2wse.ir.operators import const
 from f2wse.ir.walk import subexpressions
@@ -106,6 +107,7 @@ class Workspace:
     def axes_of(self, expr: Expr) -> tuple[int, ...]:
         """The axes along which the expression varies."""
         axes = {node.axis for node in subexpressions(expr) if isinstance(node, Coord)}
+        axes.update(s.along for s in scaled_subscripts(expr) if isinstance(s, Following))
         return tuple(
             sorted(axes.union(*(self.offsets(n) for n in subexpressions(expr) if isinstance(n, Read))))
         )
@@ -118,7 +120,7 @@ class Workspace:
     def kernel(
         self, target: Read | Reduction, box: Box, value: Expr, colours: tuple[Colour, ...] = ()
     ) -> Kernel:
-        own = self.arrays[target.field].axes if isinstance(target, Read) else range(self.rank)
+        own = self.axes_of(target) if isinstance(target, Read) else range(self.rank)
         return plan_kernel(
             target,
             box,

@@ -48,7 +48,7 @@ class CollectiveCode:
                 return self.line_reduce(step)
         role, words = self.axes[step.axis].role, self.kernels.arrays[step.array].words
         self.lines.add(step.axis)
-        owner = self.scalar.call(f"{role}_axis", "owner", [self.scalar(step.position)])
+        owner = self.scalar.call(self.kernels.shares.module(step.axis), "owner", [self.scalar(step.position)])
         return [
             self.call(f"{role}_line.broadcast", f"{owner}, {self.kernels.dsds.words(step.array)}, {words}")
         ]
@@ -137,7 +137,7 @@ class CollectiveCode:
                 backward=f"routes.{backward}",
                 multicast=f"spread.along_{axis.role}",
                 is_x=str(axis.role == "x").lower(),
-                count=axis.pes,
+                count=self.kernels.placement.line(along),
                 is_first=f"{axis.role}_axis.is_first",
                 is_last=f"{axis.role}_axis.is_last",
                 words=length,

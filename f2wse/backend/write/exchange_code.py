@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from f2wse.backend.allocate.code_size import DSD_OPERATION_BYTES, OPERATOR_BYTES
-from f2wse.backend.plan import Copy, Exchange, Message, Window
+from f2wse.backend.plan import Copy, Exchange, Message, Regroup, Window
 from f2wse.backend.write.kernel_code import KernelCode
 from f2wse.backend.write.scalar_code import braced
 from f2wse.ir.nodes import Expr, Type
@@ -13,6 +13,7 @@ from f2wse.passes.cells import Span
 # Short messages all set out first, so that their times on the way overlap. Long ones go one after another,
 # since a PE is busiest when it sends and receives at the same pace.
 LONG_MESSAGE = 64  # words
+LONGEST_OPERATION = 32_767  # words
 WAYS = {
     ("x", False): "eastward",
     ("x", True): "westward",
@@ -37,6 +38,27 @@ class ExchangeCode:
         self.size.add(DSD_OPERATION_BYTES)
         body = self.shares.only_on(copy.destinations, lines)
         return self.kernels.function(f"shift_{copy.source.array}", "() void", body)
+
+    def regroup(self, step: Regroup) -> str:
+        """The name of the function that plays this PE's part."""
+        old, new = self.axes[step.old], self.axes[step.new]
+        count = min(old.high, new.high) - old.low + 1
+        tiles = f"{0 if old.is_local else old.tile}, {new.tile}"
+        own = self.size.use(f"{old.role}_axis", "pe")
+        lines = [f"{self.size.use('regroup', 'begin')}({own}(), {count}, {tiles});"]
+        operands, nests = [], []
+        for name, window, axis in (("source", step.source, step.old), ("target", step.target, step.new)):
+            plane = Window(window.array, {**window.cells, axis: (0, 0)})
+            lines.append(f"const {name} = {(dsd := self.dsds.window(plane))};")
+            operands.append(f"{name}, {self.dsds.strides(window.array)[axis]}")
+            nests.append(dsd in self.dsds.nests)
+        way, words = f"halo.{WAYS[old.role, new.tile > old.tile].upper()}", self.dsds.count(plane)
+        move = self.size.use("regroup", "move", (way, *nests))
+        lines.append(f"{move}({way}, {words}, {LONGEST_OPERATION // words}, {', '.join(operands)});")
+        self.size.add(10 * OPERATOR_BYTES)
+        others = (axis for axis in step.source.cells if axis != step.old and not self.axes[axis].is_local)
+        body = self.shares.only_on({axis: (0, self.axes[axis].pes - 1) for axis in others}, lines)
+        return self.kernels.function(f"regroup_{step.source.array}", "() void", body)
 
     def round(self, exchange: Exchange) -> str:
         """The name of the function that starts this PE's sends and does its receives."""

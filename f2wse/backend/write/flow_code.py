@@ -27,6 +27,7 @@ from f2wse.backend.plan import (
     Nested,
     Page,
     Partial,
+    Regroup,
     Step,
     Steps,
     Wave,
@@ -245,6 +246,8 @@ class FlowCode:
                 self.exchange(step)
             case Copy():
                 self.lines.append(self.call(self.exchanges.copy(step)))
+            case Regroup():
+                self.lines.append(self.call(self.exchanges.regroup(step)))
             case Partial() | AllReduce() | Broadcast() | LineReduce():
                 self.lines += self.collectives(step)
             case Assign(Element() as target, value):

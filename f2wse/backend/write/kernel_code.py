@@ -19,6 +19,7 @@ from f2wse.backend.plan import (
     Store,
     vectors,
 )
+from f2wse.backend.spacing.subscripts import followed
 from f2wse.backend.write.dsd_code import Dimension, DsdCode, Index, product, variable
 from f2wse.backend.write.listing import Paragraph
 from f2wse.backend.write.pair_code import StripCode
@@ -35,8 +36,8 @@ from f2wse.backend.write.scalar_code import (
     where,
 )
 from f2wse.backend.write.share_code import ShareCode
-from f2wse.ir.nodes import At, Const, Expr, Near, Read, Source, Type, Var
-from f2wse.passes.cells import integer, plus
+from f2wse.ir.nodes import At, Const, Expr, Read, Source, Type, Var
+from f2wse.passes.cells import integer, plus, scale_of
 
 
 class KernelCode:
@@ -152,7 +153,7 @@ class KernelBody:
         return [*filter(None, [self.code.shares.among(pes)]), *halved, *planes]
 
     def on_axis(self, axis: int, function: str, argument: str) -> str:
-        return self.scalar.call(f"{self.code.placement.axes[axis].role}_axis", function, [argument])
+        return self.scalar.call(self.code.shares.module(axis), function, [argument])
 
     def step(self, axis: int) -> int:
         return 2 if axis in self.parities else 1
@@ -209,7 +210,8 @@ class KernelBody:
             if isinstance(subscript, At):
                 total += self.local_cell(subscript.position, axis) * strides[axis]
             else:
-                total += (self.starts[axis] + Index(integer(subscript.offset))) * strides[axis]
+                factor, offset, _ = scale_of(subscript)
+                total += (self.starts[followed(subscript, axis)] * factor + Index(offset)) * strides[axis]
         return total
 
     @cached_property
@@ -237,11 +239,9 @@ class KernelBody:
     def loops(self, read: Read) -> list[Dimension]:
         array, axes = self.code.arrays[read.field], self.code.placement.axes
         strides = self.code.dsds.strides(read.field)
-        moving = {a for a, s in zip(array.axes, read.subscripts, strict=True) if isinstance(s, Near)}
-        return [
-            Dimension(axes[a].role, n, strides[a] * self.step(a) if a in moving else 0)
-            for a, n in self.counts.items()
-        ]
+        pairs = zip(array.axes, read.subscripts, strict=True)
+        steps = {followed(s, a): strides[a] * scale_of(s)[0] for a, s in pairs if not isinstance(s, At)}
+        return [Dimension(axes[a].role, n, steps.get(a, 0) * self.step(a)) for a, n in self.counts.items()]
 
     def operations(self) -> list[str]:
         if isinstance(first := self.kernel.operations[0], Store):

@@ -10,8 +10,8 @@ from f2wse.backend.allocate.layout import BANK_PERIOD
 from f2wse.backend.allocate.library_size import library_tally
 from f2wse.backend.allocate.memory import WORD, Buffer, Memory, table_words
 from f2wse.backend.arithmetic.vectorise import longest_routine
-from f2wse.backend.placement import Placement
-from f2wse.backend.plan import Chunks, Exchange, Handover, Nested, Plan, all_steps
+from f2wse.backend.placement import Axis, Placement
+from f2wse.backend.plan import Chunks, Exchange, Handover, Nested, Plan, Regroup, all_steps
 from f2wse.backend.write.dsd_code import DsdCode, variable
 from f2wse.backend.write.exchange_code import WAYS
 from f2wse.backend.write.flow_code import FlowCode
@@ -119,11 +119,11 @@ class _Program:
         self.interface = Interface(region, self.dsds, self.scalar)
         steps = list(all_steps(plan.steps))
         heads = (step.head if isinstance(step, Nested) else step for step in steps)
-        self.has_halo = any(isinstance(head, Exchange | Handover | Chunks) for head in heads)
+        self.has_halo = any(isinstance(head, Exchange | Handover | Chunks | Regroup) for head in heads)
         self.has_clock = any(isinstance(step, Clock) for step in steps)
         self.collectives = self.flow.collectives
         self.spread = sorted(
-            (axis for axis in placement.axes if not axis.is_local), key=lambda axis: axis.role
+            (axis for axis in placement.finest if not axis.is_local), key=lambda axis: axis.role
         )
         self.inputs = self.interface.spreads()
         self.has_routes = bool(self.has_halo or self.collectives.lines)
@@ -136,16 +136,27 @@ class _Program:
         width, height = self.placement.pes
         lines = [f"// {self.region.name}: translated by f2wse from {where(self.region.source)}.", "//"]
         lines.append(f"// {width} x {height} PEs. The grid's axes:")
-        for axis in sorted(self.placement.axes, key=lambda axis: axis.role):
-            lines.append(f"//   {axis.role}: positions {axis.low} to {axis.high}, {axis.tile} on each PE")
+        used = {number for array in self.plan.arrays.values() for number in array.axes}
+        for number, axis in sorted(enumerate(self.placement.axes), key=lambda pair: pair[1].role):
+            is_short = 1 < axis.pes < self.placement.line(number)
+            tile = f"{axis.tile} on each {f'of the first {axis.pes} PEs' if is_short else 'PE'}"
+            if number in used or number < len(self.placement.finest):
+                lines.append(
+                    f"//   {self.placement.name(number)}: positions {axis.low} to {axis.high}, {tile}"
+                )
         return lines
+
+    def axis_modules(self) -> dict[str, Axis]:
+        """Those of the finest grid also say where a PE lies. Any other is there only if the code uses it."""
+        numbers = sorted(self.kernels.shares.modules.union(range(len(self.placement.finest))))
+        axes = {f"{self.placement.name(number)}_axis": self.placement.axes[number] for number in numbers}
+        return {name: axes[name] for name in sorted(axes) if not axes[name].is_local}
 
     def known(self) -> dict[str, str]:
         """For each axis across the PEs, the parameter `known` of axis.csl."""
-        roles = {self.placement.axes[number].role: pes for number, pes in self.plan.known.items()}
         return {
             role: f"if ({' or '.join(f'{role} == {pe}' for pe in sorted(pes))}) {role} else -1"
-            for role, pes in sorted(roles.items())
+            for role, pes in sorted(self.plan.known.items())
         }
 
     def layout(self) -> str:
@@ -200,9 +211,14 @@ class _Program:
             "line": len(lines),
             "partials": bool(lines),
         }
-        counts |= {"axis": len(self.spread), "spread": self.has_multicast, "vectors": has_vectors}
+        counts |= {
+            "axis": len({call.module for call in self.size.calls if _library_of(call.module) == "axis"}),
+            "spread": self.has_multicast,
+            "vectors": has_vectors,
+        }
         counts["arithmetic"] = self.size.uses("arithmetic") + has_vectors
         counts |= {"clock": self.has_clock, "probe": self.size.uses("probe")}
+        counts["regroup"] = self.size.uses("regroup")
         counts["interpreter"] = bool(self.bytecode)
         counts |= {name: self.size.uses(name) for name in PAIR_LIBRARIES} | {"pair": self.has_pairs}
         return +Counter(counts)
@@ -225,9 +241,10 @@ class _Program:
         lines += module("strip", "strip", pair="pair", **self.memory.registers._asdict()) * self.size.uses(
             "strip"
         )
-        for axis in self.spread:
+        lines += ['const regroup = @import_module("regroup.csl");'] * self.size.uses("regroup")
+        for name, axis in self.axis_modules().items():
             sizes = {"lowest": axis.low, "cells": axis.tile, "count": axis.pes}
-            lines += module(f"{axis.role}_axis", "axis", **sizes, known=f"{axis.role}_known")
+            lines += module(name, "axis", **sizes, known=f"{axis.role}_known")
         if capacity := longest_routine(self.plan):
             lines += module("vectors", "vectors", capacity=capacity)
         if self.has_multicast:
@@ -343,8 +360,7 @@ class _Program:
     def preparations(self) -> Lines:
         call, roles = self.scalar.call, [axis.role for axis in self.spread]
         coordinates = {role: call("coordinates", f"get_{role}_coord", []) for role in roles}
-        lines = [f"{call(f'{role}_axis', 'place', [own])};" for role, own in coordinates.items()]
-        lines += [f"{call('clock', 'start', [])};"] if self.has_clock else []
+        lines = [f"{call('clock', 'start', [])};"] if self.has_clock else []
         lines += self.kernels.shares.preparations() + self.flow.exchanges.preparations()
         lines += [f"f_{name} = &{self.memory.home[name].name};" for name in self.pointers]
         lines += [f"at_{name} = {number};" for number, name in enumerate(self.memory.swapped)]
@@ -353,11 +369,14 @@ class _Program:
             position = (
                 f"@as(i32, cell) + {axis.low}"
                 if axis.is_local
-                else call(f"{axis.role}_axis", "position", ["cell"])
+                else call(self.kernels.shares.module(number), "position", ["cell"])
             )
             lines += braced(
                 f"for (@range(i16, {axis.tile})) |cell|",
                 [f"{self.dsds.storage(name)}[{variable('cell') + self.dsds.origin(name)}] = {position};"],
             )
         lines += [f"{name} = {bare(self.scalar(expr))};" for expr, name in self.scalar.coefficients.items()]
-        return lines + self.interface.lengths
+        asked = {f"{role}_axis" for role in roles} | {each.module for each in self.size.calls}
+        modules = ((name, axis) for name, axis in self.axis_modules().items() if name in asked)
+        places = [f"{call(name, 'place', [coordinates[axis.role]])};" for name, axis in modules]
+        return places + lines + self.interface.lengths

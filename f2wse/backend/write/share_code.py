@@ -13,16 +13,22 @@ from f2wse.passes.cells import Span, integer
 class ShareCode:
     def __init__(self, placement: Placement, size: CodeSize) -> None:
         self.size = size
-        self.axes = placement.axes
+        self.placement, self.axes = placement, placement.axes
         self.shares: dict[str, str] = {}  # constants, with their values
         self.flags: dict[str, str] = {}  # variables that the start of the region sets, by their values
         self.parameters: set[str] = set()  # those of the PE that are used here
+        self.modules: set[int] = set()  # the axes whose positions the code asks for
+
+    def module(self, number: int) -> str:
+        """The instance of axis.csl that knows the positions along an axis."""
+        self.modules.add(number)
+        return f"{self.placement.name(number)}_axis"
 
     def share(self, extent: Extent) -> str:
         """A constant that holds the first cell of this PE's share, and the number of its cells."""
-        role, ends = self.axes[extent.axis].role, (integer(extent.low), integer(extent.high))
-        name = f"{role}_{ends[0]}_to_{ends[1]}".replace("-", "minus_")
-        self.shares[name] = f"{role}_axis.share({ends[0]}, {ends[1]})"
+        ends = integer(extent.low), integer(extent.high)
+        name = f"{self.placement.name(extent.axis)}_{ends[0]}_to_{ends[1]}".replace("-", "minus_")
+        self.shares[name] = f"{self.module(extent.axis)}.share({ends[0]}, {ends[1]})"
         return name
 
     def every_other(self, extent: Extent, parity: int) -> tuple[Index, int | str]:
@@ -33,7 +39,9 @@ class ShareCode:
             return Index(first), (extent.cells[1] - first) // 2 + 1
         whole = self.share(extent)
         name = f"{whole}_{('even', 'odd')[parity]}"
-        self.shares[name] = f"{axis.role}_axis.every_other({whole}, {self.is_odd(extent.axis)}, {parity})"
+        self.shares[name] = (
+            f"{self.module(extent.axis)}.every_other({whole}, {self.is_odd(extent.axis)}, {parity})"
+        )
         return variable(f"{name}.first", is_comptime=True), f"{name}.count"
 
     def has_parity(self, number: int, parity: int) -> str:
@@ -48,7 +56,7 @@ class ShareCode:
         """The condition that this PE is one of these, or None if all are."""
         tests, is_comptime = [], True
         for number, (first, last) in sorted(pes.items(), key=lambda item: self.axes[item[0]].role):
-            name, end = f"{self.axes[number].role}_axis", self.axes[number].pes - 1
+            name, end = f"{self.axes[number].role}_axis", self.placement.line(number) - 1
             if first <= 1 and last >= end - 1:
                 tests += [f"!{name}.is_first"] * (first > 0) + [f"!{name}.is_last"] * (last < end)
             elif first == last and first in (0, end):

@@ -89,7 +89,7 @@ class _WaveCode:
             first, count = (f"{self.code.shares.share(extent)}.{part}" for part in ("first", "count"))
         else:
             first, count = f"{role}_first", f"{role}_count"
-            begin, end = (self.call(role, name, at) for name, at in (("begin", low), ("end", high)))
+            begin, end = (self.call(extent.axis, name, at) for name, at in (("begin", low), ("end", high)))
             setup = [f"const {first}: i16 = {begin};", f"const {count}: i16 = {end} - {first};"]
         cell = Index(extent.cells[0]) if extent.cells and extent.most == 1 else variable(role)
         points = {} if cell.variables else outer
@@ -106,15 +106,15 @@ class _WaveCode:
         is_scope = cell.variables and not setup
         return lines if is_scope and not condition else braced(f"if ({condition or 'true'})", setup + lines)
 
-    def call(self, role: str, function: str, argument: object) -> str:
-        return self.code.scalar.call(f"{role}_axis", function, [str(argument)])
+    def call(self, axis: int, function: str, argument: object) -> str:
+        return self.code.scalar.call(self.code.shares.module(axis), function, [str(argument)])
 
     def counter(self, walk: Walk, body: Steps, cell: Index) -> list[str]:
         """Sets the source's counter, if a formula or a test uses it."""
         if not any(walk.counter in names_in(expr) for expr in _scalars(body)):
             return []
         axis = self.axes[walk.extent.axis]
-        position = f"@as(i32, {cell})" if axis.is_local else self.call(axis.role, "position", cell)
+        position = f"@as(i32, {cell})" if axis.is_local else self.call(walk.extent.axis, "position", cell)
         value = variable(position) + Index(axis.low * axis.is_local - walk.offset)
         return [f"s_{walk.counter} = {value};"]
 
@@ -133,8 +133,9 @@ class _WaveCode:
             dsd, words = dsds.window(window, planes), dsds.count(window)
             call = size.use("halo", function, (way, str(words), dsd in dsds.nests))
             lines = [f"const edge = {dsd};", f"{call}({way}, {words}, edge);"]
-        end = "is_last" if (step.direction > 0) == step.is_send else "is_first"
-        return braced(f"if (!{role}_axis.{end})", lines)
+        last = self.axes[step.axis].pes - 1
+        pes = (0, last - 1) if (step.direction > 0) == step.is_send else (1, last)
+        return self.code.shares.only_on({step.axis: pes}, lines)
 
 
 def _scalars(steps: Steps) -> list[Expr]:
