@@ -34,6 +34,31 @@ def test_code_grows_by_a_few_bytes_for_each_operation(monkeypatch):
     assert (long.code_bytes - short.code_bytes) / (100 * 5) < 12
 
 
+SMOOTH = """
+apply v over [2:19, 2:13] = 0.25 * (u[$0-1, $1] + u[$0+1, $1]) + u[$0, $1-1] * u[$0, $1+1]
+apply u over [2:19, 2:13] = 0.5 * v[$0, $1] - 0.125 * v[$0+1, $1]
+"""
+OTHER_END = SMOOTH.replace("- 0.125", "+ 0.375")
+
+
+@pytest.mark.parametrize("change", [str, in_double])
+def test_instructions_that_come_again_are_repeated(change, monkeypatch, tmp_path):
+    """Repeats hold rounds, and end in the middle of a formula that takes several strips."""
+    as_bytecode(monkeypatch)
+    fields = (
+        "field inout u: f32[1:20, 1:14]\nfield inout v: f32[1:20, 1:14]\nscalar in more: bool example true"
+    )
+    once, often = (
+        region_of(2, change(fields + f"{SMOOTH}{OTHER_END}if more {{{SMOOTH * n}}}{OTHER_END}"))
+        for n in (1, 21)
+    )
+    target = Target(fabric=(2, 1), preferred=(2, 1))
+    compare(once, tmp_path, target)
+    assert "\n  REPEAT + " in (tmp_path / "pe.csl").read_text()
+    short, long = (compile_region(region, {}, target).code_bytes for region in (once, often))
+    assert long - short <= 20 * 8
+
+
 @pytest.mark.parametrize(("seed", "change"), [(0, str), (1, str), (2, str), (31, in_double)])
 def test_random_regions(seed, change, monkeypatch, tmp_path):
     as_bytecode(monkeypatch)

@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 from f2wse.backend.allocate.code_size import DSD_OPERATION_BYTES, OPERATOR_BYTES
@@ -29,7 +30,7 @@ from f2wse.backend.plan import (
     Window,
     width,
 )
-from f2wse.backend.write.bytecode_tables import Arms, Name, Rows, constant_array, encoded
+from f2wse.backend.write.bytecode_tables import Arms, Encoded, Name, Rows, Words, constant_array, encoded
 from f2wse.backend.write.dsd_code import LARGEST_STRIDE, NO_SHIFT, Dimension, Index, flattened
 from f2wse.backend.write.exchange_code import WAYS, ExchangeCode
 from f2wse.backend.write.kernel_code import KernelBody
@@ -109,7 +110,7 @@ class Bytecode:
         self.kernels, self.dsds, self.size = exchanges.kernels, exchanges.dsds, exchanges.size
         self.scalar = self.kernels.scalar
         self.lines: list[Paragraph] = []
-        self.words = 0
+        self.words = Words()
         self.box: Name | None = None  # the one that holds at the end of the bytecode so far
         self.rank = 1
         self.slot_words = self.slot_count = 1
@@ -128,36 +129,34 @@ class Bytecode:
 
     def stretch(self, steps: Sequence[Step], waits: bool) -> int:
         """Where its bytecode starts. One that `waits` ends by going to a piece, and any other returns."""
-        start, self.box = self.words, None
+        start, self.box = self.words.count, None
         self.size.keep()
-        self.lines.append(Paragraph([f"// From word {start}"]))
+        parts: list[tuple[Paragraph, list[Encoded]]] = []  # each with its heading
         for step in steps:
             match step:
                 case Kernel():
-                    self.lines.append(
-                        Paragraph([f"// {where(step.source)}", *self.kernel(step)], step.source)
-                    )
+                    parts.append((Paragraph([f"// {where(step.source)}"], step.source), self.kernel(step)))
                 case Copy():
-                    self.lines.append(Paragraph(self.copy(step)))
+                    parts.append((Paragraph([]), self.copy(step)))
                 case Exchange():
-                    self.lines.append(Paragraph([f"// {', '.join(step.labels)}", *self.exchange(step)]))
-        self.lines.append(Paragraph([self.line(self.stop, GO_ON if waits else RETURN)]))
+                    parts.append((Paragraph([f"// {', '.join(step.labels)}"]), self.exchange(step)))
+        parts.append((Paragraph([]), [encoded(self.stop, GO_ON if waits else RETURN)]))
+        lines = iter(self.words.add([each for _, instructions in parts for each in instructions]))
+        self.lines.append(Paragraph([f"// From word {start}"]))
+        for heading, instructions in parts:
+            own = filter(None, islice(lines, len(instructions)))
+            self.lines.append(Paragraph([*heading.lines, *own], heading.origin))
         self.waits |= waits
         return start
 
     # Instructions
-
-    def line(self, *fields: Name) -> str:
-        words = encoded(fields)
-        self.words += len(words)
-        return f"{', '.join(words)},"
 
     def routine(self, stem: str, statements: Sequence[str], results: int, vectors: int, words: int) -> Name:
         name = self.routines.name(stem.upper().replace(".", "_"), *statements)
         self.arities[name] = results, vectors, words
         return name
 
-    def call(self, function: str) -> list[str]:
+    def call(self, function: str) -> list[Encoded]:
         """Of straight code, which knows by itself on which PEs it has work."""
         routine = self.routine("call", [f"{function}();"], 0, 0, 0)
         return self.in_box(self.condition(None), [], [_Instruction(routine, [])])
@@ -167,14 +166,14 @@ class Bytecode:
 
     def in_box(
         self, condition: Name, sides: Sequence[_Side], instructions: Sequence[_Instruction]
-    ) -> list[str]:
+    ) -> list[Encoded]:
         """`sides` has the slowest first."""
         operands = [operand for each in instructions for operand in each.vectors]
         order = _fastest_first(sides, operands)
         self.rank = max(self.rank, len(order))
         order += [_Side()] * (MOST_AXES - len(order))
         box = self.boxes.name("box", condition, *(word for s in order for word in (s.first, s.count)))
-        lines, self.box = [self.line(self.enter, box)] if box != self.box else [], box
+        lines, self.box = [encoded(self.enter, box)] if box != self.box else [], box
         for each in instructions:
             for slot, operand in enumerate(each.vectors, each.first_slot or 0):
                 planes = width(self.dsds.arrays[operand.array].type)
@@ -182,7 +181,7 @@ class Bytecode:
                     self.slot_words = max(self.slot_words, planes * math.prod(side.most for side in order))
                     self.slot_count = max(self.slot_count, slot + 1)
             names = [self.vector(operand, order) for operand in each.vectors]
-            lines.append(self.line(each.routine, *names, *each.scalars))
+            lines.append(encoded(each.routine, *names, *each.scalars))
         return lines
 
     def vector(self, operand: _Operand, sides: Sequence[_Side]) -> Name:
@@ -207,7 +206,7 @@ class Bytecode:
 
     # Kernels
 
-    def kernel(self, kernel: Kernel) -> list[str]:
+    def kernel(self, kernel: Kernel) -> list[Encoded]:
         if not in_bytecode(kernel):
             return self.call(self.kernels.kernel(kernel))
         return [line for case in self.cases(kernel) for line in self.lattice(kernel, *case)]
@@ -221,7 +220,7 @@ class Bytecode:
                 tests = [] if isinstance(colour.condition, Const) else [self.scalar(colour.condition)]
                 yield tests + [test] * bool(test), parities
 
-    def lattice(self, kernel: Kernel, tests: list[str], parities: Mapping[int, int]) -> list[str]:
+    def lattice(self, kernel: Kernel, tests: list[str], parities: Mapping[int, int]) -> list[Encoded]:
         body, sides = _Body(self.kernels, kernel, parities), []
         body.walk()
         for extent in kernel.extents:
@@ -330,10 +329,10 @@ class Bytecode:
         order = self.dsds.placement.ordered(tuple(counts))
         return [_Side(axis, Index(window.cells[axis][0]), counts[axis], counts[axis]) for axis in order]
 
-    def on_pes(self, pes: Mapping[int, Span], window: Window, *instructions: _Instruction) -> list[str]:
+    def on_pes(self, pes: Mapping[int, Span], window: Window, *instructions: _Instruction) -> list[Encoded]:
         return self.in_box(self.condition(self.exchanges.shares.among(pes)), self.sides(window), instructions)
 
-    def copy(self, copy: Copy) -> list[str]:
+    def copy(self, copy: Copy) -> list[Encoded]:
         if not in_bytecode(copy):
             return self.call(self.exchanges.copy(copy))
         if self.dsds.arrays[copy.source.array].type is Type.DOUBLE:
@@ -346,7 +345,7 @@ class Bytecode:
         windows = [self.window(copy.target), self.window(copy.source)]
         return self.on_pes(copy.destinations, copy.target, _Instruction(routine, windows))
 
-    def exchange(self, exchange: Exchange) -> list[str]:
+    def exchange(self, exchange: Exchange) -> list[Encoded]:
         if exchange.is_relayed:
             return self.call(self.exchanges.relay(exchange))
         if in_bytecode(exchange):
@@ -355,7 +354,7 @@ class Bytecode:
             lines += [line for m, _, pes in parts for line in self.on_pes(pes, m.target, self.receive(m))]
         else:
             lines = self.call(self.exchanges.round(exchange))
-        return [*lines, self.line(self.stop, WAIT)]
+        return [*lines, encoded(self.stop, WAIT)]
 
     def send(self, message: Message) -> _Instruction:
         """Each direction has a slot of its own, since the words are on their way until the round ends."""
@@ -389,7 +388,7 @@ class Bytecode:
             "fn address(number: i16, index: i16) *f32": self.buffers,
             **{f"fn scalar_{t}(number: i16) {value_type(t)}": arms for t, arms in self.scalars.items()},
         }
-        head, end = constant_array("bytecode", "u16", self.words, [], size)
+        head, end = constant_array("bytecode", "u16", self.words.count, [], size)
         arguments: dict[str, object] = {"rank": self.rank, "holds": "holds", "address": "address"}
         arguments |= {name: f"&{name}" for name in ("bytecode", "arities", "boxes", "strides")}
         arguments |= {"vectors": "&operands", "slot_words": self.slot_words, "slot_count": self.slot_count}
@@ -400,7 +399,7 @@ class Bytecode:
             Paragraph(self.strides.lines("strides", 1 + self.rank, size)),
             Paragraph(self.vectors.lines("operands", 3, size)),
             Paragraph(self.boxes.lines("boxes", 1 + 2 * self.rank, size)),
-            Paragraph(["const WIDE = 0xffff;", head]),
+            Paragraph(["const WIDE = 0xffff;", "const REPEAT = 0xff00;", head]),
             *(Paragraph(indented(each.lines), each.origin) for each in self.lines),
             Paragraph([end]),
             Paragraph(module("interpreter", "interpreter", **arguments)),

@@ -1,6 +1,6 @@
 """The constant arrays and the `switch` functions that bytecode refers to. See runtime/csl/interpreter.csl."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -8,6 +8,10 @@ from f2wse.backend.allocate.code_size import ARM_BYTES, CodeSize
 from f2wse.backend.write.scalar_code import braced, indented
 
 WORD_BYTES = 2
+REPEAT_WORDS = 2
+LONGEST_REPEAT = 254  # words; its length lies in half a word, where 255 would spell WIDE
+
+Encoded = tuple[str, ...]  # the words of an instruction
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,11 +57,48 @@ def constant_array(name: str, kind: str, words: int, rows: Iterable[str], size: 
     return [f"const {name} = [{words}]{kind}{{", *indented(rows), "};"]
 
 
-def encoded(fields: Sequence[Name]) -> list[str]:
-    """The words of an instruction."""
+def encoded(*fields: Name) -> Encoded:
     if max(field.number for field in fields) >= 255:
-        return ["WIDE", *map(str, fields)]
-    return [" + 256 * ".join(map(str, fields[n : n + 2])) for n in range(0, len(fields), 2)]
+        return "WIDE", *map(str, fields)
+    return tuple(" + 256 * ".join(map(str, fields[n : n + 2])) for n in range(0, len(fields), 2))
+
+
+class Words:
+    """The array of instructions. A run that it holds already is repeated from there.
+
+    Inlining has copied each routine that a step calls more than once, and this takes most of that back.
+    """
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.at: dict[int, Encoded] = {}  # by the first word; repeats are left out, since they do not nest
+        self.places: defaultdict[Encoded, list[int]] = defaultdict(list)
+
+    def add(self, stretch: Sequence[Encoded]) -> list[str]:
+        """Gives a line for each instruction, which is empty if an earlier line repeats it."""
+        lines: list[str] = []
+        while len(lines) < len(stretch):
+            first, ahead = stretch[len(lines)], stretch[len(lines) : len(lines) + LONGEST_REPEAT]
+            runs = ((*self._run(start, ahead), start) for start in self.places[first])
+            words, instructions, start = max(runs, default=(0, 0, 0))
+            if words > REPEAT_WORDS:
+                lines += [f"REPEAT + {words}, {start},", *[""] * (instructions - 1)]
+                self.count += REPEAT_WORDS
+            else:
+                lines.append(f"{', '.join(first)},")
+                self.at[self.count] = first
+                self.places[first].append(self.count)
+                self.count += len(first)
+        return lines
+
+    def _run(self, start: int, ahead: Sequence[Encoded]) -> tuple[int, int]:
+        """How many words and instructions from `start` on are the same as those ahead."""
+        words = instructions = 0
+        for instruction in ahead:
+            if self.at.get(start + words) != instruction or words + len(instruction) > LONGEST_REPEAT:
+                break
+            words, instructions = words + len(instruction), instructions + 1
+        return words, instructions
 
 
 class Arms(Numbered):

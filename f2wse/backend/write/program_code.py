@@ -111,7 +111,7 @@ class _Program:
         self.size = self.scalar.size
         self.kernels = KernelCode(DsdCode(plan, placement, memory, follows_swaps, self.size), self.scalar)
         self.flow = FlowCode(self.kernels, plan.steps, has_bytecode)
-        self.bytecode = self.flow.bytecode if self.flow.bytecode and self.flow.bytecode.words else None
+        self.bytecode = self.flow.bytecode if self.flow.bytecode and self.flow.bytecode.lines else None
         self.dsds = DsdCode(
             plan, placement, memory, follows_swaps, self.size
         )  # with the buffers as they start
