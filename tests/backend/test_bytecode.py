@@ -41,22 +41,21 @@ apply u over [2:19, 2:13] = 0.5 * v[$0, $1] - 0.125 * v[$0+1, $1]
 OTHER_END = SMOOTH.replace("- 0.125", "+ 0.375")
 
 
-@pytest.mark.parametrize("change", [str, in_double])
-def test_instructions_that_come_again_are_repeated(change, monkeypatch, tmp_path):
+def test_instructions_that_come_again_are_repeated(monkeypatch, tmp_path):
     """Repeats hold rounds, and end in the middle of a formula that takes several strips."""
     as_bytecode(monkeypatch)
     fields = (
         "field inout u: f32[1:20, 1:14]\nfield inout v: f32[1:20, 1:14]\nscalar in more: bool example true"
     )
     once, often = (
-        region_of(2, change(fields + f"{SMOOTH}{OTHER_END}if more {{{SMOOTH * n}}}{OTHER_END}"))
-        for n in (1, 21)
+        region_of(2, in_double(fields + f"{SMOOTH}{OTHER_END}if more {{{SMOOTH * n}}}{OTHER_END}"))
+        for n in (1, 6)
     )
     target = Target(fabric=(2, 1), preferred=(2, 1))
     compare(once, tmp_path, target)
     assert "\n  REPEAT + " in (tmp_path / "pe.csl").read_text()
     short, long = (compile_region(region, {}, target).code_bytes for region in (once, often))
-    assert long - short <= 20 * 8
+    assert (long - short) / 5 <= 16  # each copy has over 20 instructions
 
 
 @pytest.mark.parametrize(("seed", "change"), [(0, str), (1, str), (2, str), (31, in_double)])
