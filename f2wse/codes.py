@@ -489,7 +489,7 @@ class Code(StrEnum):
     BASIS_FUNCTIONS = (
         "basis-functions",
         Topic.PORT,
-        "The kernel needs basis functions, and such kernels are not ported",
+        "The kernel needs basis functions of a shape that is not known",
     )
     DEPENDENCE = (
         "dependence",
@@ -507,8 +507,8 @@ class Code(StrEnum):
     FUNCTION_SPACE = (
         "function-space",
         Topic.PORT,
-        "The layout of a function space cannot be mapped to columns",
-        "Name the space in the metadata.",
+        "A function space is not known, or the port holds only for some",
+        "Name the actual space with `--spaces`.",
     )
     IN_PART = (
         "in-part",
@@ -516,7 +516,6 @@ class Code(StrEnum):
         "Some precisions, stencil depths, meshes or function spaces stay on the host",
         "The message names them.",
     )
-    INTER_GRID = "inter-grid", Topic.PORT, "The kernel works on two meshes, and such kernels are not ported"
     LOOP_BOUNDS = (
         "loop-bounds",
         Topic.PORT,
@@ -531,8 +530,8 @@ class Code(StrEnum):
     MESH_PROPERTIES = (
         "mesh-properties",
         Topic.PORT,
-        "The kernel asks for mesh or reference element properties",
-        "Pass them as fields or scalars.",
+        "The kernel asks for a property of the mesh or the reference element that is not known",
+        "Pass it as a field or a scalar.",
     )
     METADATA = (
         "metadata",
@@ -554,17 +553,22 @@ class Code(StrEnum):
         "The kernel was ported, but the check could not be made, or did not cover every statement",
         "The message says why, and names the statements.",
     )
-    OPERATOR = "operator", Topic.PORT, "The kernel takes an operator, and such kernels are not ported"
+    OPERATOR = (
+        "operator",
+        Topic.PORT,
+        "The kernel takes a column-wise operator, and such kernels are not ported",
+    )
     ROUNDING = (
         "rounding",
         Topic.PORT,
-        "Under `--check`, the port differs, and so do its loops when gfortran computes them in 32 bits",
+        "Under `--check`, the port differs, and so do its loops when gfortran rounds as the device does",
         "Avoid the cancellation, or keep the kernel on the host.",
     )
     SHARED_DOFS = (
         "shared-dofs",
         Topic.PORT,
-        "The kernel writes dofs that cells share, and such kernels are not ported",
+        "The kernel reads shared dofs that other cells write, so the order of the cells matters",
+        "Only increment or assign such dofs, and read another field.",
     )
     SIGNATURE = (
         "signature",

@@ -30,6 +30,27 @@ Depth = Annotated[
         help="As in the invokes; may be repeated. By default the least that the body needs.",
     ),
 ]
+Spaces = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--spaces",
+        metavar="NAME=SPACE,...",
+        help="The actual spaces of an invoke, as in any_space_1=w3,any_space_2=w2; may be repeated.",
+    ),
+]
+
+
+def _spaces(text: str) -> dict[str, str]:
+    from f2wse.psyclone.kernel.function_spaces import SPACES, is_unnamed
+
+    pairs = [item.partition("=")[::2] for item in text.lower().replace(" ", "").split(",")]
+    for name, actual in pairs:
+        if not is_unnamed(name) or actual not in SPACES:
+            raise typer.BadParameter(
+                f"{text!r} must pair unnamed spaces, such as any_space_1, with one of {', '.join(SPACES)}",
+                param_hint="--spaces",
+            )
+    return dict(pairs)
 
 
 @o.with_options
@@ -39,6 +60,7 @@ def port(
     jobs: Jobs = None,
     check: Check = False,
     stencil_depth: Depth = None,
+    spaces: Spaces = None,
     *,
     options: Options,
 ) -> None:
@@ -62,7 +84,7 @@ def port(
             batch = port_all(
                 paths,
                 output,
-                Choices(options, tuple(sorted(set(stencil_depth or ())))),
+                Choices(options, tuple(sorted(set(stencil_depth or ()))), tuple(map(_spaces, spaces or ()))),
                 jobs or os.cpu_count() or 1,
                 check,
                 lambda done, total: bar.update(row, completed=done, total=total),

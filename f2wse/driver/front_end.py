@@ -22,6 +22,7 @@ def offload(paths: Sequence[Path], options: Options, vet: Callable[[Region], Non
     """`vet` raises Refusal for a region that cannot go to the device. Bad input raises InputError."""
     program = read_program(paths, options.include_dirs, options.defines, options.dialect)
     context = Context(program, options.settings.takes_doubles, options.sizes, options.nominal)
+    context.seeks_linear_algebra = not options.stencils_only
     found = find_regions(context, vet)
     project = Project(program)
     predictions = predict(context, found.regions)

@@ -83,6 +83,7 @@ class Options:
     dialect: Dialect = BY_SUFFIX
     nominal: Mapping[str, int] = field(default_factory=dict)  # guesses at sizes that only a run will know
     checked: bool = False  # whether the host code gets the hooks of `f2wse check`
+    stencils_only: bool = False  # spares the search for linear algebra
 
     def __post_init__(self) -> None:
         settings = self.settings

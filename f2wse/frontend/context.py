@@ -30,6 +30,7 @@ class Context:
     ) -> None:
         self.program = program
         self.takes_doubles = takes_doubles
+        self.seeks_linear_algebra = True
         self.effects = EffectTable(program)
         seal(self.effects)
         self.graph = CallGraph(program, self.effects)

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import chdir, contextmanager
-from dataclasses import dataclass, replace
-from itertools import groupby
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import groupby, product
 from pathlib import Path
 
 from f2wse.codes import Code
@@ -24,12 +25,15 @@ from f2wse.ir.nodes import CallOut, Source
 from f2wse.ir.refusal import Refusal
 from f2wse.ir.walk import statements
 from f2wse.loopir.nodes import Declined
-from f2wse.psyclone.kernel.arguments import arguments_of, bind, skips_owned_cells
+from f2wse.psyclone.kernel.arguments import Role, arguments_of, bind, skips_owned_cells
+from f2wse.psyclone.kernel.guesses import Spaces, guesses, with_more_dofs
 from f2wse.psyclone.kernel.metadata import Metadata
 from f2wse.psyclone.psy_layer.replacement import Signature, accessor_name, inquiry_for, is_hidden, replacement
 from f2wse.psyclone.psy_layer.sizes import nominal_sizes
+from f2wse.psyclone.rewrite.dofmaps import TooFewDofs
+from f2wse.psyclone.rewrite.grid import Case
 from f2wse.psyclone.rewrite.grid_code import GridModule, GridRoutine, grid_routine, module_of
-from f2wse.psyclone.rewrite.inline import inline
+from f2wse.psyclone.rewrite.inline import Inlined, inline
 from f2wse.psyclone.rewrite.nests import rewrite
 from f2wse.psyclone.sources.excerpts import Gathering, write_excerpts
 from f2wse.psyclone.sources.module_manager import METADATA_ONLY, ModuleManager, stand_ins
@@ -45,14 +49,24 @@ Regions = dict[str, dict[str, int]]  # the sizes that each was compiled for
 
 
 @dataclass(frozen=True, slots=True)
+class Footprint:
+    """Of the CSL in the folder."""
+
+    layers: int | None  # that it is for, if its loops depend on them
+    pe_bytes: int  # of arrays, code and stack
+    cycles: int  # of one call, from the backend's cost model
+
+
+@dataclass(frozen=True, slots=True)
 class Body:
-    """A kernel has one for each precision and each stencil depth."""
+    """A kernel has one for each precision, each choice of spaces and each stencil depth."""
 
     name: str  # of its replacement
     signature: Signature
     routine: GridRoutine | None
     refusal: Refusal | None = None  # why there is no routine, or no nests for closed edges
-    depth: int | None = None  # if the user has chosen it
+    case: Case = field(default_factory=Case)
+    footprint: Footprint | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,6 +104,7 @@ class Port:
 class Choices:
     options: Options
     stencil_depths: tuple[int, ...] = ()
+    spaces: tuple[Spaces, ...] = ()
 
 
 class Porter:
@@ -110,17 +125,44 @@ class Porter:
         self.files: dict[str, bytes] = {}
         self.regions: Regions = {}
         self.settable = [] if settable is None else settable
+        self._inlined: dict[Scope, Inlined] = {}
 
-    def port(self, stem: str) -> Port:
-        """Raises Refusal or InputError."""
+    def procedures(self) -> list[Scope]:
+        """One for each precision. This and the other public methods raise Refusal or InputError."""
+        return self._program[1]
+
+    def signature(self, procedure: Scope) -> Signature:
+        dummies = (symbol for symbol in procedure.symbols() if symbol.has("dummy"))
+        with self._in_users_terms([dummy.name for dummy in dummies if dummy.type == UNKNOWN]):
+            return Signature(tuple(bind(self.metadata, procedure)), skips_owned_cells(self.metadata))
+
+    def routine(self, procedure: Scope, name: str, case: Case) -> GridRoutine:
+        """The kernel as loops over whole arrays."""
+        arguments = self.signature(procedure).arguments
+        with self._in_users_terms():
+            if procedure not in self._inlined:
+                self._inlined[procedure] = inline(self._program[0], procedure, arguments)
+            while True:
+                try:
+                    return grid_routine(name, rewrite(self._inlined[procedure], case))
+                except TooFewDofs as found:
+                    if not (actual := with_more_dofs(self.metadata, found.least)):
+                        raise
+                    case = replace(case, spaces={**case.spaces, found.space: actual})
+
+    @cached_property
+    def _program(self) -> tuple[Context, list[Scope]]:
         arguments_of(self.metadata)
         with self._in_users_terms():
-            context, procedures = self._read()
+            return self._read()
+
+    def port(self, stem: str) -> Port:
+        context, procedures = self._program
         suffixes = [f"_{number}" for number in range(1, len(procedures) + 1)] if procedures[1:] else [""]
         bodies = [
             body
             for procedure, suffix in zip(procedures, suffixes, strict=True)
-            for body in self._bodies(context, procedure, stem, suffix)
+            for body in self._bodies(procedure, stem, suffix)
         ]
         if not any(body.routine for body in bodies):
             raise next(body.refusal for body in bodies if body.refusal)
@@ -208,31 +250,30 @@ class Porter:
             )
         return Context(program, self.choices.options.settings.takes_doubles, {}), procedures
 
-    def _bodies(self, context: Context, procedure: Scope, stem: str, suffix: str) -> Iterator[Body]:
-        dummies = (symbol for symbol in procedure.symbols() if symbol.has("dummy"))
-        with self._in_users_terms([dummy.name for dummy in dummies if dummy.type == UNKNOWN]):
-            signature = Signature(tuple(bind(self.metadata, procedure)), skips_owned_cells(self.metadata))
+    def _bodies(self, procedure: Scope, stem: str, suffix: str) -> Iterator[Body]:
+        signature = self.signature(procedure)
         depths = self.choices.stencil_depths if "cell_next" in signature.leading else ()
-        for depth in depths or (None,):
-            name = f"{stem}_grid{suffix}" + (f"_d{depth}" if depths[1:] else "")
-            yield self._body(
-                context, procedure, name, Body(f"{stem}_wse{suffix}", signature, None, depth=depth)
+        versions = guesses(self.metadata, procedure, signature.arguments, self.choices.spaces)
+        for (number, spaces), depth in product(enumerate(versions, 1), depths or (None,)):
+            name = (
+                f"{stem}_grid{suffix}" + f"_s{number}" * (number > 1) + (f"_d{depth}" if depths[1:] else "")
             )
+            body = Body(f"{stem}_wse{suffix}", signature, None, case=Case(spaces, depth))
+            yield self._body(procedure, name, body)
 
-    def _body(self, context: Context, procedure: Scope, name: str, body: Body) -> Body:
+    def _body(self, procedure: Scope, name: str, body: Body) -> Body:
         # The cases at closed edges multiply the code. Without them the kernel still serves other meshes.
         for closed_edges in (True, False) if "cell_next" in body.signature.leading else (False,):
             try:
+                routine = self.routine(procedure, name, replace(body.case, closed_edges=closed_edges))
                 with self._in_users_terms():
-                    inlined = inline(context, procedure, body.signature.arguments)
-                    routine = grid_routine(name, rewrite(inlined, body.depth, closed_edges))
-                    self._translate(routine)
-                return replace(body, routine=routine)
+                    footprint = self._translate(routine)
+                return replace(body, routine=routine, case=routine.grid.case, footprint=footprint)
             except Refusal as refusal:
                 body = replace(body, refusal=refusal)
         return body
 
-    def _translate(self, routine: GridRoutine) -> None:
+    def _translate(self, routine: GridRoutine) -> Footprint | None:
         for variable in (v for v, ours in routine.grid.variables.items() if ours in routine.dummies):
             if is_hidden(root := variable.path[0]) and (root.shape or root.type.derived or inquiry_for(root)):
                 reason = f"the PSy layer cannot reach {root.name}, which is private and not a plain scalar"
@@ -245,23 +286,33 @@ class Porter:
         (self.scratch / path).write_text(rewritten.text)
         own = self.choices.options
         traps = Dialect(fflags=tuple(filter(_TRAP.match, self.manager.fflags)))
-        options = Options(own.settings, dialect=traps, nominal=nominal_sizes(routine, own.sizes))
+        nominal = nominal_sizes(routine, own.sizes)
+        options = Options(own.settings, dialect=traps, nominal=nominal, stencils_only=True)
         try:
             with chdir(self.scratch):
-                product = produce(read_inputs([path], options), options, Memory({}))
+                made = produce(read_inputs([path], options), options, Memory({}))
         except InputError as error:  # the directive makes a loop that stays on the host an error
             cause = error.__cause__ if isinstance(error.__cause__, InputError) else error
             raise self._refusal(cause.diagnostic, rewritten) from None
-        (compiled,) = product.regions
+        (compiled,) = made.regions
         if any(isinstance(statement, CallOut) for statement in statements(compiled.region.body)):
             raise Refusal(Code.UNSUPPORTED, "the host would have to run a part of it", self.metadata.source)
-        spliced = rewritten.host_copy(product.front.files[0].text.decode())
+        spliced = rewritten.host_copy(made.front.files[0].text.decode())
         self.files |= {
             str(path): rewritten.text.encode(),
             f"{makefile.SOURCES}/{path.name}": spliced.encode(),
         }
         self.files |= {f"{compiled.region.name}/{file}": data for file, data in compiled.files.items()}
-        self.regions[compiled.region.name] = sizes_of(compiled.region)
+        self.regions[compiled.region.name] = sizes = sizes_of(compiled.region)
+        layers = (routine.dummies.get(s) for a, s in routine.grid.scalars.items() if a.role is Role.NLAYERS)
+        program = compiled.program
+        if not program.files:
+            return None
+        return Footprint(
+            sizes.get(next(layers, None) or ""),
+            program.pe_bytes + program.code_bytes,
+            round(program.cost.total),
+        )
 
     def _refusal(self, diagnostic: Diagnostic, rewritten: GridModule) -> Refusal:
         """The translator's reason, at the kernel's own line in place of the rewritten one."""

@@ -14,6 +14,7 @@ from f2wse.psyclone.porter import Choices
 
 LEVELS = "do k = 0, nlayers - 1\n a(map(1) + k) = {}\n end do"
 DOUBLE = LEVELS.format("2 * b(map(1) + k)")
+SQUARED = LEVELS.format("a(map(1) + k)**2")
 FACTOR = "module factor_mod\n real, parameter :: factor = {}\nend module\n"
 
 
@@ -25,8 +26,8 @@ def batch(folder, progress=lambda done, total: None):
 def mixed(porting, tmp_path_factory):
     folder = tmp_path_factory.mktemp("mixed")
     porting.kernel(folder, "good", DOUBLE)
-    porting.kernel(folder, "faces", DOUBLE, space="w2")
-    porting.kernel(folder, "sides", DOUBLE, space="w2h")
+    porting.kernel(folder, "faces", SQUARED, space="w2")
+    porting.kernel(folder, "sides", SQUARED, space="w2h")
     porting.kernel(folder, "direct", "a(3) = 1")
     porting.kernel(folder, "wide", LEVELS.format("real(sqrt(dble(b(map(1) + k))))"))
     porting.kernel(folder, "lacking", "a(map(1)) = pi", uses="use absent_mod, only: pi")

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from f2wse.psyclone.check.comparison import TOLERANCE, Trial, is_finite, largest_difference, pick
+from f2wse.psyclone.check.comparison import SINGLE, Trial, is_finite, largest_difference, pick
 from f2wse.psyclone.check.samples import Sample
 from f2wse.psyclone.kernel.arguments import Argument, Role
 
@@ -28,7 +28,7 @@ def trial(before, after, *traits):
 )
 def test_elements_are_compared_one_by_one(expected, actual, agrees):
     found = largest_difference(trial({A: [0, 0, 0]}, {A: expected}), {A: np.array(actual)})
-    assert (found.error <= TOLERANCE) == agrees
+    assert (found.error <= SINGLE.tolerance) == agrees
 
 
 def test_results_must_be_finite_in_32_bits():
@@ -40,4 +40,8 @@ def test_trials_are_picked_to_write_every_field_on_every_mesh():
     first, again = (trial(start, {A: [value], B: [0.0]}, ("mesh", "periodic")) for value in (1.0, 2.0))
     other = trial(start, {A: [0.0], B: [1.0]}, ("mesh", "periodic"))
     closed = trial(start, {A: [1.0], B: [0.0]}, ("mesh", "closed"))
-    assert {id(each) for each in pick([first, again, other, closed])} == {id(first), id(other), id(closed)}
+    assert {id(each) for each in pick([first, again, other, closed], [], 1)} == {
+        id(first),
+        id(other),
+        id(closed),
+    }

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from support import environment, write
 
-from f2wse.psyclone.check.comparison import TOLERANCE, Trial, largest_difference
+from f2wse.psyclone.check.comparison import SINGLE, Trial, largest_difference
 from f2wse.psyclone.check.driver_code import read_results, write_sample
 from f2wse.psyclone.check.meshes import Mesh, planar_mesh, stencil_dofmap
 from f2wse.psyclone.check.samples import NLAYERS
@@ -54,7 +54,7 @@ def held_against_the_original(bench, sample):
     (expected, _), (actual, fallbacks) = results
     trial = Trial(sample, expected)
     assert trial.variety > 20
-    assert largest_difference(trial, actual).error <= TOLERANCE
+    assert largest_difference(trial, actual).error <= SINGLE.tolerance
     return fallbacks, done.stderr
 
 

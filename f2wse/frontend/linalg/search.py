@@ -32,7 +32,7 @@ class Idioms:
     def search(self, taken: Collection[Statement] = ()) -> None:
         """Sets `regions` and `near_misses`, from all that the program reaches outside what is `taken`."""
         self.regions, self.near_misses, self._entered, self._taken = [], {}, {}, taken
-        for unit in self.context.entry_points:
+        for unit in self.context.entry_points if self.context.seeks_linear_algebra else ():
             self._enter(unit)
 
     def run_in(self, statements: Iterable[Statement]) -> bool:

@@ -41,6 +41,11 @@ class Outcome:
     largest_error: float | None = None
     stencil_depths: Sequence[int] = ()  # a call with any other runs the original loop
     not_run: Sequence[str] = ()  # as FILE:LINE, the statements that keep it from being verified
+    spaces: Sequence[str] = ()  # for each version, the actual ones that unnamed spaces were taken for
+    # Of the largest of its device programs, as the folder holds them.
+    layers: int | None = None
+    pe_bytes: int | None = None
+    cycles: int | None = None
 
 
 def commonest_reasons(outcomes: Sequence[Outcome]) -> list[tuple[str, int, str]]:
@@ -103,6 +108,9 @@ def notes(outcomes: Sequence[Outcome]) -> Iterator[str]:
         if kernel.stencil_depths:
             text = f"is {kernel.status} only for a stencil depth of {listed(kernel.stencil_depths)}"
             yield f"{start}: note: {kernel.name} {text}; others need --stencil-depth [stencil]"
+        if kernel.spaces:
+            text = f"is {kernel.status} only for {' or '.join(kernel.spaces)}"
+            yield f"{start}: note: {kernel.name} {text}; others need --spaces [function-space]"
         if kernel.code:
             severity = "warning" if kernel.code == Code.NOT_VERIFIED else "note"
             yield f"{kernel.where or start}: {severity}: {kernel.name}: {kernel.reason} [{kernel.code}]"

@@ -15,9 +15,11 @@ from f2wse.folder.ledger import digest, replace_file
 from f2wse.ir.nodes import Source
 from f2wse.ir.refusal import Refusal
 from f2wse.psyclone.batch.outcomes import Outcome
-from f2wse.psyclone.kernel.arguments import ANY_SPACE, class_of
-from f2wse.psyclone.kernel.metadata import kernel_types, read_metadata
+from f2wse.psyclone.kernel.arguments import class_of, is_on_dofs
+from f2wse.psyclone.kernel.function_spaces import may_be_continuous
+from f2wse.psyclone.kernel.metadata import Metadata, kernel_types, read_metadata
 from f2wse.psyclone.porter import Choices, Port, Porter, Regions
+from f2wse.psyclone.psy_layer.sizes import NOMINAL_LAYERS
 from f2wse.psyclone.sources.module_manager import ModuleManager
 from f2wse.psyclone.sources.modules import Module, Part
 from f2wse.recursion import deep_recursion
@@ -107,8 +109,7 @@ def _kernel(
     try:
         evidence = check(port, manager, choices.options.settings, scratch)
     except Imprecise as difference:
-        text = f"32 bits are too few, under gfortran too: {difference}"
-        return _declined(outcome, Refusal(Code.ROUNDING, text, metadata.source)), None
+        return _declined(outcome, Refusal(Code.ROUNDING, str(difference), metadata.source)), None
     except Mismatch as mismatch:
         return replace(outcome, status="mismatch", code=Code.MISMATCH, reason=str(mismatch)), None
     except Exception as problem:
@@ -142,19 +143,23 @@ def _declined(outcome: Outcome, problem: Exception) -> Outcome:
 
 def _ported(outcome: Outcome, port: Port) -> Outcome:
     limits, where = [], f"{outcome.file}:{outcome.line}"
-    if outcome.kind == ANY_SPACE:
-        limits.append("calls stay on the host unless each ANY_SPACE is like W3 or Wtheta")
     for body in port.bodies:
         if body.refusal:
             part = "meshes with closed edges stay" if body.routine else f"{body.name} stays"
-            depth = f" at a stencil depth of {body.depth}" if body.depth else ""
+            depth = f" at a stencil depth of {body.case.depth}" if body.case.depth else ""
+            depth += f" for {_spelt(body.case.spaces, port.metadata)}" if body.case.spaces else ""
             limits.append(f"{part} on the host{depth}: {body.refusal.reason}")
             where = _declined(outcome, body.refusal).where
     if limits:
         outcome = replace(outcome, code=Code.IN_PART, reason="; ".join(dict.fromkeys(limits)), where=where)
     depths = sorted({routine.grid.depth for routine in port.routines} - {0})
+    if footprints := [body.footprint for body in port.bodies if body.footprint]:
+        largest = min(footprints, key=lambda each: (each.layers or NOMINAL_LAYERS, -each.pe_bytes))
+        outcome = replace(outcome, **asdict(largest))
+    versions = (_spelt(routine.grid.case.spaces, port.metadata) for routine in port.routines)
     return replace(
         outcome,
+        spaces=tuple(dict.fromkeys(filter(None, versions))),
         stencil_depths=tuple(depths),
         status="ported",
         routine=port.replacement,
@@ -162,6 +167,15 @@ def _ported(outcome: Outcome, port: Port) -> Outcome:
         stencil_depth=max(depths, default=0),
         halo=max(routine.halo for routine in port.routines),
         closed_edges=all(routine.grid.closed_edges for routine in port.routines),
+    )
+
+
+def _spelt(spaces: Mapping[str, str], metadata: Metadata) -> str:
+    """As `--spaces` takes them. An ANY_DISCONTINUOUS_SPACE that is like W3 or Wtheta goes without saying."""
+    names = dict.fromkeys(space for entry in metadata.entries for space in (entry.space, entry.from_space))
+    shown = (name for name in names if name in spaces or may_be_continuous(name))
+    return (
+        "" if is_on_dofs(metadata) else ",".join(f"{name}={spaces.get(name, 'w3|wtheta')}" for name in shown)
     )
 
 

@@ -19,11 +19,12 @@ from f2wse.folder.options import Settings
 from f2wse.fortran.dialect import Dialect
 from f2wse.fortran.preprocess import compiler, complaints
 from f2wse.fortran.source import flags
+from f2wse.fortran.tree import DOUBLE, REAL, Literal
+from f2wse.loopir import nodes as loopir
 from f2wse.loopir.nodes import Storage
 from f2wse.psyclone.check.comparison import (
-    FELT,
-    STABLE,
-    TOLERANCE,
+    PAIRS,
+    SINGLE,
     Fields,
     Trial,
     errors_of,
@@ -45,7 +46,7 @@ from f2wse.psyclone.check.fuzzing import next_draw
 from f2wse.psyclone.check.influences import Influences
 from f2wse.psyclone.check.probes import NARROW, Probes
 from f2wse.psyclone.check.samples import Sample, Sampler, perturbed
-from f2wse.psyclone.porter import REWRITTEN, Body, Port
+from f2wse.psyclone.porter import Body, Port
 from f2wse.psyclone.psy_layer.runtime import OPENER, shared_files
 from f2wse.psyclone.rewrite.grid_code import GridRoutine, grid_routine, module_of
 from f2wse.psyclone.sources.excerpts import Excerpt, Gathering, with_procedures
@@ -57,14 +58,15 @@ DEVICE_ROUNDS = 3
 HOST_SECONDS, DEVICE_SECONDS = 20, 900  # for a run of the host's driver, and for each sample on the device
 
 # A sample on which the kernel leaves its arrays, overflows, or uses what it never set, shows nothing.
-_FLAGS = ("-w", "-ffree-line-length-none", "-ffp-contract=off", "-fno-backtrace", "-fcheck=bounds")
+_FLAGS = ("-w", "-ffree-line-length-none", "-ffp-contract=off", "-fno-backtrace")
+_BOUNDS = "-fcheck=bounds"
 _POISON = ("-finit-real=snan", "-finit-integer=-99999999", "-ftrapv")
 _MEANINGFUL = re.compile(r"-f(no-)?(init-|automatic|sign-zero|module-private|max-stack-var-size)")
 _OVERRIDES = ("F2WSE_DEVICE", "F2WSE_DIR", "F2WSE_CMADDR", "F2WSE_APPLIANCE")
 
 
 class Imprecise(Exception):
-    """The port differs, but so do its loops when gfortran computes them in 32 bits."""
+    """The port differs, but so do its loops when gfortran computes them with the device's accuracy."""
 
 
 class Mismatch(Exception):
@@ -93,7 +95,11 @@ def _runtime(scratch: Path, sources: Sequence[Path]) -> Path:
     if not (folder / "built").exists():
         folder.mkdir(exist_ok=True)
         _compile(
-            folder, "-c", *sources, str(resources("f2wse.psyclone").joinpath("fortran/f2wse_probes.f90"))
+            folder,
+            "-c",
+            _BOUNDS,
+            *sources,
+            str(resources("f2wse.psyclone").joinpath("fortran/f2wse_probes.f90")),
         )
         (folder / "built").touch()
     return folder
@@ -122,7 +128,13 @@ class Bench:
         self.variables = dict(self._settable())
         influences = Influences(routine.grid)
         self.sampler = Sampler(body.signature, routine.grid, self.variables, influences)
-        self.probes = Probes(routine.grid, influences)
+        exprs = (
+            e for statement in loopir.walk(routine.grid.statements) for e in loopir.expressions(statement)
+        )
+        types = {node.type for expr in exprs for node in loopir.nodes(expr) if not isinstance(node, Literal)}
+        narrows = settings.precision == "single" and DOUBLE in types
+        self.accuracy = SINGLE if narrows or REAL in types else PAIRS
+        self.probes = Probes(routine.grid, influences, narrows)
         self.goals = {
             ("required" if goal.line else "sought", number): goal
             for number, goal in enumerate(self.probes.goals)
@@ -177,7 +189,7 @@ class Bench:
             waiting = self._search(waiting, done)
             if not waiting and not done:
                 raise Unverified(f"no sample suits it; on the last, {self.complaint}")
-            if not (picked := pick(waiting, done)):
+            if not (picked := pick(waiting, done, self.accuracy.tolerance)):
                 return
             yield (found := self.compare(picked))
             done += (trial for trial, _ in found)
@@ -235,34 +247,17 @@ class Bench:
             driver(self.body.signature, original, ported, setters, self.probes.count)
         )
         probed = grid_routine(self.routine.name, self.routine.grid, self.probes.bodies)
-        (folder / REWRITTEN / f"{probed.name}_mod.f90").write_text(
-            module_of(probed, "With probes.", "f2wse_probes").text
-        )
-        grids = [f"{routine.name}_mod.f90" for routine in port.routines]
-        sources = [f"{makefile.SOURCES}/{port.replacement}_mod.f90", "driver.f90"]
-        _compile(folder, "-c", f"-I{runtime}", *(f"{REWRITTEN}/{grid}" for grid in grids), *sources)
-        objects += [
-            *(Path(source).with_suffix(".o").name for source in sources),
-            *map(str, runtime.glob("*.o")),
-        ]
-        objects += [
-            OPENER,
-            *(
-                flag
-                for flag in self.manager.fflags
-                if flag.startswith(("-fopenmp", "-fopenacc", "-fsanitize"))
-            ),
-        ]
-        _compile(
-            folder,
-            f"-I{runtime}",
-            *objects,
-            *(Path(grid).with_suffix(".o") for grid in grids),
-            "-o",
-            "on-host",
-        )
-        spliced = (f"{makefile.SOURCES}/{grid}" for grid in grids)
-        _compile(folder, f"-I{runtime}", *objects, *spliced, "-o", "on-device")
+        (folder / "probed.f90").write_text(module_of(probed, "With probes.", "f2wse_probes").text)
+        modules = [*(routine.name for routine in port.routines), port.replacement]
+        sources = [*(f"{makefile.SOURCES}/{name}_mod.f90" for name in modules), OPENER, "driver.f90"]
+        _compile(folder, "-c", f"-I{runtime}", *sources)
+        _compile(folder, "-c", f"-I{runtime}", _BOUNDS, "probed.f90")
+        own = f"{self.routine.name}_mod.o"
+        objects += (name for source in sources if (name := Path(source).with_suffix(".o").name) != own)
+        objects += map(str, runtime.glob("*.o"))
+        objects += (f for f in self.manager.fflags if f.startswith(("-fopenmp", "-fopenacc", "-fsanitize")))
+        _compile(folder, *objects, "probed.o", "-o", "on-host")
+        _compile(folder, *objects, own, "-o", "on-device")
 
     def _build_original(self, setters: dict[str, Storage], whole: bool) -> list[str]:
         port = self.port
@@ -282,7 +277,7 @@ class Bench:
             "-fno-fast-math",
             "-ffree-line-length-none",
         ]
-        _compile(self.folder, "-c", "-I.", *_POISON, *reading, *own, *names)
+        _compile(self.folder, "-c", "-I.", _BOUNDS, *_POISON, *reading, *own, *names)
         return [Path(name).with_suffix(".o").name for name in names]
 
     def _opened(self, excerpt: Excerpt, setters: dict[str, Storage]) -> Excerpt:
@@ -338,7 +333,14 @@ class Bench:
     def screen(self, samples: Iterator[Sample]) -> Trial | None:
         """The first that stays in bounds, if it is of use."""
         for sample in samples:
-            original = list(filter(None, self._run("on-host", "original", [sample, perturbed(sample)])))
+            original = list(
+                filter(
+                    None,
+                    self._run(
+                        "on-host", "original", [sample, perturbed(sample, 2.0 ** (1 - self.accuracy.bits))]
+                    ),
+                )
+            )
             if not original:
                 continue
             results, fell_back, hits = self._probed(sample, [0, NARROW])
@@ -348,14 +350,18 @@ class Bench:
             trial = Trial(sample, original[0], frozenset(map(int, np.flatnonzero(hits[0]) + 1)))
             if not is_finite(trial.expected):
                 self.complaint = "its results are not finite"
-            elif largest_difference(trial, original[1]).error > STABLE:
-                self.complaint = "rounding its inputs to 32 bits changes its results too much"
+            elif largest_difference(trial, original[1]).error > self.accuracy.stable:
+                self.complaint = f"rounding its inputs to {self.accuracy.name} changes its results too much"
             elif not trial.variety:
                 self.complaint = "it changes nothing"
-            elif (difference := largest_difference(trial, rewritten)).error > TOLERANCE:
+            elif (difference := largest_difference(trial, rewritten)).error > self.accuracy.tolerance:
                 raise Mismatch(f"after rewriting, {difference.text}")
-            elif (error := largest_difference(trial, narrow).error) > 2 * STABLE and sample.is_aimed:
-                self.complaint = "32 bits are too few for it"  # which says nothing, of so strange a sample
+            elif (
+                error := largest_difference(trial, narrow).error
+            ) > 2 * self.accuracy.stable and sample.is_aimed:
+                self.complaint = (
+                    f"{self.accuracy.name} do not suit it"  # which says nothing, of so strange a sample
+                )
             else:
                 return replace(trial, narrow_error=error)
             break
@@ -379,7 +385,7 @@ class Bench:
             results, felt, _ = self._probed(trial.sample, numbers)
             for _, field in self.outputs if len(felt) else ():
                 errors = errors_of(trial, field, results[field])
-                felt |= errors.reshape(len(felt), -1).max(axis=1) > FELT
+                felt |= errors.reshape(len(felt), -1).max(axis=1) > self.accuracy.felt
             yield from (numbers[position] for position in np.flatnonzero(felt))
             numbers = numbers[len(felt) + 1 :]  # a false value may crash the driver, as a divisor
 
@@ -394,9 +400,12 @@ class Bench:
             (t, largest_difference(t, actual)) for t, actual in zip(trials, results, strict=True) if actual
         ]
         for trial, difference in found:
-            if difference.error > TOLERANCE:
-                is_rounding = trial.narrow_error > difference.error / 4
-                raise (Imprecise if is_rounding else Mismatch)(difference.text)
+            if difference.error > self.accuracy.tolerance:
+                if trial.narrow_error > difference.error / 4:
+                    raise Imprecise(
+                        f"{self.accuracy.name} are not enough, under gfortran too: {difference.text}"
+                    )
+                raise Mismatch(difference.text)
         regions = json.loads(log.read_bytes())["regions"] if log.exists() else []
         if sum(region["launches"] for region in regions) < len(found):
             raise Unverified("the device did not run it")

@@ -9,13 +9,30 @@ from f2wse.psyclone.check.distributions import Array
 from f2wse.psyclone.check.samples import Sample
 from f2wse.psyclone.kernel.arguments import Argument
 
-TOLERANCE = 1e-4
-STABLE = TOLERANCE / 8  # the most that rounding the inputs may move the original's own results
-FELT = 10 * TOLERANCE  # the least that a falsified value must move them, for it to count as compared
 MOST_TRIALS = 4  # for switches and signs
 MOST_SEEKING_TRIALS = 8  # for terms and outcomes of tests. There is no limit for statements and fields
 
 Fields = Mapping[Argument, Array]
+
+
+@dataclass(frozen=True, slots=True)
+class Accuracy:
+    bits: int  # that the device keeps of a significand
+    tolerance: float
+    name: str  # of such numbers
+
+    @property
+    def stable(self) -> float:
+        """The most that rounding the inputs may move the original's own results."""
+        return self.tolerance / 8
+
+    @property
+    def felt(self) -> float:
+        """The least that a falsified value must move them, for it to count as compared."""
+        return 10 * self.tolerance
+
+
+SINGLE, PAIRS = Accuracy(24, 1e-4, "32 bits"), Accuracy(44, 1e-9, "pairs of f32")
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +43,7 @@ class Trial:
     expected: Fields
     hits: frozenset[int] = frozenset()  # the probes that the rewritten kernel passes
     goals: frozenset[tuple[str, int]] = frozenset()  # "required" or "sought", and the number of each it meets
-    narrow_error: float = 0.0  # when gfortran computes it in 32 bits
+    narrow_error: float = 0.0  # when gfortran computes it with the device's accuracy
 
     def changed(self, field: Argument) -> Array:
         return np.asarray(self.expected[field] != self.sample.values[field])
@@ -90,13 +107,13 @@ def largest_difference(trial: Trial, actual: Fields) -> Difference:
     return worst
 
 
-def pick(trials: Sequence[Trial], done: Sequence[Trial] = ()) -> list[Trial]:
+def pick(trials: Sequence[Trial], done: Sequence[Trial], tolerance: float) -> list[Trial]:
     """Greedily: first for what a verdict needs, then for the goals that are sought, then for switches.
 
-    The trial that 32 bits suit least always goes, so that no verdict comes of avoiding it.
+    The trial that the device's accuracy suits least always goes, so that no verdict comes of avoiding it.
     """
     hardest = max(trials, key=lambda trial: trial.narrow_error, default=None)
-    chosen = [hardest] if hardest and hardest.narrow_error > TOLERANCE and not done else []
+    chosen = [hardest] if hardest and hardest.narrow_error > tolerance and not done else []
     covered = {trait for trial in (*done, *chosen) for trait in trial.traits}
     offers = [
         (trial, trial.traits, (-trial.sample.is_aimed, trial.novelty, trial.variety)) for trial in trials
@@ -107,7 +124,8 @@ def pick(trials: Sequence[Trial], done: Sequence[Trial] = ()) -> list[Trial]:
         return sum(kind in ("wrote", "mesh", "required") for kind in kinds), kinds.count("sought"), len(kinds)
 
     while offers:
-        best, traits, _ = max(offers, key=lambda offer: (gain(offer[1]), offer[2]))
+        loaded = {trial.sample.sizes for trial in (*done, *chosen)}  # other sizes cost another device program
+        best, traits, _ = max(offers, key=lambda o: (gain(o[1]), o[0].sample.sizes in loaded, o[2]))
         essential, sought, others = gain(traits)
         most = MOST_SEEKING_TRIALS if sought else MOST_TRIALS if others else 0
         if not essential and len(done) + len(chosen) >= most:

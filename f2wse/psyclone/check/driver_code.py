@@ -119,7 +119,7 @@ def driver(
 
 
 def fields_of(signature: Signature) -> list[Argument]:
-    return [argument for argument in signature.passed if argument.role is Role.FIELD]
+    return [argument for argument in signature.passed if argument.role in (Role.FIELD, Role.OPERATOR)]
 
 
 def write_sample(path: Path, sample: Sample) -> None:

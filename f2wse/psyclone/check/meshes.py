@@ -19,7 +19,7 @@ _DIRECTIONS = {"cross2d": [[0], [1], [2], [3]], "x1d": [[0, 2]], "y1d": [[1, 3]]
 _CORNERS = ((-1, -1), (1, -1), (1, 1), (-1, 1))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Mesh:
     """Cells are numbered from 1 in a shuffled order, the halo last."""
 
@@ -35,9 +35,13 @@ def planar_mesh(nx: int, ny: int, periodic: tuple[bool, bool], halo: int = 0) ->
     shuffled = [every[n] for n in np.random.default_rng(0).permutation(len(every))]
     places = sorted(shuffled, key=lambda place: not (0 <= place[0] < nx and 0 <= place[1] < ny))
     period = nx * periodic[0], ny * periodic[1]
+    return Mesh(tuple(places), nx * ny, period, _neighbours(places, period))
+
+
+def _neighbours(places: list[tuple[int, int]], period: tuple[int, int]) -> Integers:
     numbers = {place: number for number, place in enumerate(places, 1)}
     table = [[numbers.get(_wrapped(x + dx, y + dy, period), 0) for x, y in places] for dx, dy in _STEPS]
-    return Mesh(tuple(places), nx * ny, period, np.array(table, np.int32))
+    return np.array(table, np.int32)
 
 
 def _wrapped(x: int, y: int, period: tuple[int, int]) -> tuple[int, int]:
@@ -62,6 +66,26 @@ def dofmap(mesh: Mesh, layout: Layout, ndf: int, lengths: Mapping[int, int]) -> 
             row.append(starts[key] + height)
         rows.append(row)
     return np.array(rows, np.int32).T, total
+
+
+def refined_mesh(mesh: Mesh) -> tuple[Mesh, Integers]:
+    """With the cell map, in which a coarse cell lists its fine ones from the north-west, row by row."""
+    places = [(2 * x + east, 2 * y + north) for north in (0, 1) for east in (1, 0) for x, y in mesh.places]
+    period = 2 * mesh.period[0], 2 * mesh.period[1]
+    cell_map = [
+        [[places.index((2 * x + east, 2 * y + north)) + 1 for x, y in mesh.places] for north in (1, 0)]
+        for east in (0, 1)
+    ]
+    return Mesh(tuple(places), len(places), period, _neighbours(places, period)), np.array(cell_map, np.int32)
+
+
+def adjacent_faces(mesh: Mesh) -> Integers:
+    """By face and cell, the face of the next cell that leads back."""
+    faces = np.empty_like(mesh.cell_next)
+    for (face, cell), other in np.ndenumerate(mesh.cell_next):
+        back = np.flatnonzero(mesh.cell_next[:, other - 1] == cell + 1)
+        faces[face, cell] = back[-1] + 1 if other else (face + 3) % 4
+    return faces
 
 
 def _walk(mesh: Mesh, origin: int, directions: list[int], depth: int, turns: bool) -> list[int]:

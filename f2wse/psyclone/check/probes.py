@@ -21,7 +21,7 @@ from f2wse.psyclone.rewrite.dead_code import FOLDED, gives_up
 from f2wse.psyclone.rewrite.grid import Grid
 from f2wse.psyclone.rewrite.partial_evaluation import is_uniform
 
-NARROW = -1  # in place of a probe's number: the run computes in 32 bits
+NARROW = -1  # in place of a probe's number: the run computes with the device's accuracy
 
 _CHOICES = ("min", "max", "select")
 _SUMS = ("add", "sub")
@@ -49,20 +49,19 @@ class _Place:
 class Probes:
     """`bodies` stand in for those of the grid's nests. Probes are numbered from 1."""
 
-    def __init__(self, grid: Grid, influences: Influences) -> None:
+    def __init__(self, grid: Grid, influences: Influences, narrows: bool) -> None:
+        """With `narrows`, real(8) computes in 32 bits on the device. Otherwise the probes do the rounding."""
         self.grid, self.influences = grid, influences
         self.count = 0
         self._goals: dict[object, Goal] = {}
         self._loads = {access for accesses in grid.accesses().values() for access in accesses}
         in_32_bits = Operation("f2wse_is", (integer(NARROW),), LOGICAL)
-        self.bodies: list[Block] = [
-            (
-                Branch(
-                    nest.body[0].origin, in_32_bits, _narrowed(nest.body), self._block(nest.trace, _Place())
-                ),
-            )
-            for nest in grid.nests
-        ]
+        self.bodies: list[Block] = []
+        for nest in grid.nests:
+            body = self._block(nest.trace, _Place()) or nest.body
+            if narrows:
+                body = (Branch(nest.body[0].origin, in_32_bits, _narrowed(nest.body), body),)
+            self.bodies.append(body)
         self.goals = list(self._goals.values())
 
     def _number(self) -> int:

@@ -6,7 +6,8 @@ original kernel runs within its bounds and gives finite, stable results.
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -16,12 +17,19 @@ from f2wse.fortran.tree import Type
 from f2wse.loopir.nodes import Load, Storage
 from f2wse.psyclone.check.distributions import AIMED_STYLES, STYLES, Array, integers_around, reals, usable
 from f2wse.psyclone.check.influences import Constants, Influences
-from f2wse.psyclone.check.meshes import Mesh, dofmap, planar_mesh, stencil_dofmap
-from f2wse.psyclone.kernel.arguments import Argument, Role
-from f2wse.psyclone.kernel.function_spaces import Layout, layout_of
+from f2wse.psyclone.check.meshes import (
+    Mesh,
+    adjacent_faces,
+    dofmap,
+    planar_mesh,
+    refined_mesh,
+    stencil_dofmap,
+)
+from f2wse.psyclone.kernel.arguments import Argument, Extent, Role
+from f2wse.psyclone.kernel.function_spaces import FINE_CELLS, Layout, components, fine_entry
 from f2wse.psyclone.psy_layer.replacement import BOX, FIRST_CELL, Signature
 from f2wse.psyclone.psy_layer.sizes import TABLE_LENGTH, Lengths, natural_lengths, reached_lengths
-from f2wse.psyclone.rewrite.grid import Grid
+from f2wse.psyclone.rewrite.grid import Grid, ndf_name
 
 Key = str | Argument | Storage  # a bound of the loop, the mesh, an argument, or a variable of a module
 
@@ -29,7 +37,7 @@ NLAYERS = 9
 NDOFS = 331
 PLANE, INSIDE = (21, 13), (3, 19, 3, 11)  # of a GOcean grid
 LONGEST_COLUMN = 600
-ROUNDING = 2.0**-23
+COUNTS = {"np_xy": 3, "np_z": 2, "np_xyz": 2, "nfaces": 6, "nedges": 4}
 
 MOST_LAYERS = 100
 ALIKE_DRAWS = 8  # the first ones, in which all inputs have the same style
@@ -51,22 +59,28 @@ class Sample:
     exact: tuple[float, ...] = ()  # constants of the body, which a test for equality may ask for
 
     @property
+    def sizes(self) -> tuple[int, ...]:
+        return tuple(
+            int(value) for value in self.values.values() if value.dtype.kind == "i" and not value.ndim
+        )
+
+    @property
     def is_aimed(self) -> bool:
         return any(seed.aimed for seed in self.seeds.values())
 
 
 @cache
-def mesh_of(kind: str, depth: int) -> Mesh:
-    nx, ny = (2 * depth + 3, 2 * depth + 2) if depth else (7, 2)
+def mesh_of(kind: str, depth: int, gathers: bool = False) -> Mesh:
+    nx, ny = (2 * depth + 2, 2 * depth + 1) if depth else (4, 3) if gathers else (3, 2)
     return planar_mesh(nx, ny, (kind == "periodic",) * 2)
 
 
-def perturbed(sample: Sample) -> Sample:
-    """By the rounding error of 32 bits, and away from zero, so that whole numbers still truncate alike."""
+def perturbed(sample: Sample, rounding: float) -> Sample:
+    """By the device's rounding error, and away from zero, so that whole numbers still truncate alike."""
     random = np.random.default_rng(0)
 
     def moved(value: Array) -> Array:
-        errors = ROUNDING * random.uniform(0, 1.5, value.shape) * ~np.isin(value, sample.exact)
+        errors = rounding * random.uniform(0, 1.5, value.shape) * ~np.isin(value, sample.exact)
         return np.asarray(value * (1 + errors), value.dtype)
 
     return replace(
@@ -86,7 +100,10 @@ class Sampler:
     ) -> None:
         self.signature, self.grid, self.variables = signature, grid, variables
         self.keys: dict[Storage, Key] = {array: columns.field for columns, array in grid.arrays.items()}
-        self.keys |= {s: "spaces" if a.role is Role.NDF else a for a, s in grid.scalars.items()}
+        self.keys |= {storage: a for a, storage in (*grid.scalars.items(), *grid.tables.items())}
+        self.keys |= {
+            grid.sizes[name]: "spaces" for name in map(ndf_name, grid.layouts) if name in grid.sizes
+        }
         tables = {a.name: a for a in signature.passed if a.role is Role.TABLE}
         for theirs, ours in grid.variables.items():
             self.keys[ours] = tables[theirs.path[0].name] if theirs.path[0].has("dummy") else theirs
@@ -115,15 +132,15 @@ class Sampler:
     ) -> Iterator[Sample]:
         """The same sample with longer and longer columns. `kept` holds inputs of an earlier one."""
         self.seed, self.seeds, self.traits, self.exact = Seed(number, aimed), dict(kept or {}), set(), set()
-        if self.grid.depth and not mesh:
+        if (self.grid.depth or self.grid.owned) and not mesh:
             is_odd = self.seeds.setdefault("mesh", Seed(number, aimed=False)).number % 2
-            kind = "closed" if is_odd and self.grid.closed_edges else "periodic"
+            kind = "closed" if is_odd and (self.grid.closed_edges or not self.grid.depth) else "periodic"
             self.traits.add(("mesh", kind))
-            mesh = mesh_of(kind, self.grid.depth)
+            mesh = mesh_of(kind, self.grid.depth, gathers=True)
         scalars: dict[Key, Array] = {
             a: self._scalar(a, a.type) for a in self.signature.passed if a.role is Role.SCALAR
         }
-        for table in (a for a in self.signature.passed if a.role is Role.TABLE and not a.space):
+        for table in (a for a in self.signature.passed if a.role is Role.TABLE and not a.extents):
             scalars[table] = self._numbers(table, table.type, (TABLE_LENGTH,) * table.rank)
         variables: dict[Key, Array] = {storage: self._variable(storage) for storage in self.variables}
         for others in self._arrays({**scalars, **variables}, mesh or mesh_of("closed", 0)):
@@ -196,14 +213,14 @@ class Sampler:
             values: dict[Key, Array] = {name: np.array(value, np.int32) for name, value in bounds}
             yield values | {f: self._numbers(f, f.type, PLANE if point else (NDOFS + 5,)) for f in fields}
             return
-        layouts = {f.space: layout for f in fields if (layout := layout_of(f.space))}
+        layouts = self.grid.layouts
         nlayers, (random, _) = self._layers(), self._random("spaces")
         common = int(random.integers(3))  # 0 lets the spaces differ
         ndfs: dict[str, int] = {}
         natural: Lengths = {}
         for space, layout in layouts.items():
-            ndfs[space] = (common or int(random.integers(1, 3))) if layout.flexible else len(layout.dofs)
-            natural |= natural_lengths(space, ndfs[space], nlayers)
+            ndfs[space] = (common or int(random.integers(1, 3))) if layout.flexible else layout.ndf
+            natural |= natural_lengths(space, layout, ndfs[space], nlayers)
         self.traits.update(("ndf", ndfs[space]) for space, layout in layouts.items() if layout.flexible)
         integers = self._integers(scalars, ndfs, nlayers)
         if (case := (*integers.items(), *natural.items())) not in self._reached:
@@ -217,7 +234,7 @@ class Sampler:
         for lengths in (natural, reached, *longer):
             if lengths not in tried and max(lengths.values()) <= LONGEST_COLUMN:
                 tried.append(lengths)
-                yield self._columns(mesh, layouts, ndfs, nlayers, lengths)
+                yield self._columns(mesh, ndfs, nlayers, lengths)
 
     def _integers(
         self, scalars: Mapping[Key, Array], ndfs: Mapping[str, int], nlayers: int
@@ -231,43 +248,98 @@ class Sampler:
         }
         for argument, storage in self.grid.scalars.items():
             if argument.role is not Role.SCALAR:
-                values[storage] = ndfs.get(argument.space, nlayers)
+                values[storage] = _count(argument.label) if argument.label else nlayers
+        sizes = self.grid.sizes
+        values |= {sizes[ndf_name(space)]: ndf for space, ndf in ndfs.items() if ndf_name(space) in sizes}
         return {storage: value for storage, value in values.items() if storage.type.base == "integer"}
 
     def _columns(
-        self,
-        mesh: Mesh,
-        layouts: Mapping[str, Layout],
-        ndfs: Mapping[str, int],
-        nlayers: int,
-        lengths: Lengths,
+        self, mesh: Mesh, ndfs: Mapping[str, int], nlayers: int, lengths: Lengths
     ) -> dict[Key, Array]:
-        maps = {
-            space: dofmap(mesh, layout, ndfs[space], {c: lengths[space, c] for c in layout.columns})
-            for space, layout in layouts.items()
+        passed, grid = self.signature.passed, self.grid
+        spaces = {
+            space: _space(mesh, layout, ndfs[space], tuple(lengths[space, c] for c in layout.columns))
+            for space, layout in grid.layouts.items()
         }
         values: dict[Key, Array] = {"ncells": np.array(mesh.ncells, np.int32), "cell_next": mesh.cell_next}
-        values[FIRST_CELL] = np.array(mesh.ncells // 3, np.int32)
-        for argument in (a for a in self.signature.passed if a.space or a.role is Role.NLAYERS):
-            table, undf = maps.get(argument.space, (mesh.cell_next, 0))
-            if argument.role is Role.TABLE:
-                values[argument] = self._numbers(argument, argument.type, (len(table), 2))
-                continue
-            if argument.role is Role.FIELD:
-                starts = np.unique(table[[column - 1 for column in layouts[argument.space].columns]]) - 1
-                levels = np.arange(undf) - np.repeat(starts, np.diff(starts, append=undf))
-                values[argument] = self._numbers(argument, argument.type, (undf,), levels=levels)
-                continue
-            counts = {
-                Role.NLAYERS: nlayers,
-                Role.NDF: len(table),
-                Role.UNDF: undf,
-                Role.MAX_LENGTH: self.grid.depth + 1,
-            }
-            value = counts.get(argument.role, table)
-            if argument.role in (Role.STENCIL_SIZE, Role.STENCIL_MAP):
-                value = stencil_dofmap(mesh, table, argument.stencil, self.grid.depth)[
+        values[FIRST_CELL] = np.array(1 if grid.owned else mesh.ncells // 3 + 1, np.int32)
+
+        def rows(operator: Argument) -> int:
+            return len(mesh.places) * max(nlayers + grid.rows.get(operator, 0), 0)
+
+        def extent(table: Argument, extent: Extent) -> int:
+            if extent == "":
+                return components(
+                    grid.case.spaces.get(table.space, table.space), table.role is Role.DIFF_BASIS
+                )
+            return extent if isinstance(extent, int) else ndfs.get(extent) or _count(extent)
+
+        def integers(argument: Argument) -> int | Array:
+            match argument.role:
+                case Role.NLAYERS:
+                    return nlayers
+                case Role.NDF:
+                    return ndfs[argument.space]
+                case Role.UNDF:
+                    return len(spaces[argument.space].levels)
+                case Role.MAX_LENGTH:
+                    return grid.depth + 1
+                case Role.FIXED:
+                    return argument.value
+                case Role.COUNT:
+                    return _count(argument.label)
+                case Role.NCELL_3D:
+                    return rows(passed[passed.index(argument) + 1])
+                case Role.ADJACENT_FACES:
+                    return adjacent_faces(mesh)
+                case Role.CELL_MAP | Role.NCELL_FINE:
+                    fine, cell_map = refined_mesh(mesh)
+                    return cell_map if argument.rank else fine.ncells
+            table = spaces[argument.space].dofmap
+            if argument.stencil:
+                return stencil_dofmap(mesh, table, argument.stencil, grid.depth)[
                     argument.role is Role.STENCIL_MAP
                 ]
-            values[argument] = np.asarray(value, f"i{argument.type.kind}")
+            return table
+
+        for argument in passed:
+            if argument.role is Role.FIELD:
+                levels = spaces[argument.space].levels
+                values[argument] = self._numbers(argument, argument.type, levels.shape, levels)
+            elif argument.role is Role.OPERATOR:
+                shape = (rows(argument), ndfs[argument.space], ndfs[argument.from_space])
+                values[argument] = self._numbers(argument, argument.type, shape)
+            elif argument.extents:
+                extents = tuple(extent(argument, each) for each in argument.extents)
+                values[argument] = self._numbers(argument, argument.type, extents)
+            elif argument.role not in (Role.SCALAR, Role.TABLE):
+                values[argument] = np.asarray(integers(argument), f"i{argument.type.kind}")
         return values
+
+
+def _count(label: str) -> int:
+    return COUNTS[label.split(maxsplit=1)[0]]
+
+
+class _Space(NamedTuple):
+    dofmap: Array
+    levels: Array  # the height of each dof in its column
+
+
+@lru_cache(maxsize=256)
+def _space(mesh: Mesh, layout: Layout, ndf: int, lengths: tuple[int, ...]) -> _Space:
+    """`lengths` are those of the layout's columns."""
+    own, by_column = layout.base or layout, dict(zip(layout.columns, lengths, strict=True))
+    if layout.base:
+        mesh, by_column = (
+            refined_mesh(mesh)[0],
+            {
+                column: max(
+                    by_column[layout.dofs[fine_entry(column, cell) - 1][0]] for cell in range(FINE_CELLS)
+                )
+                for column in own.columns
+            },
+        )
+    table, undf = dofmap(mesh, own, ndf, by_column)
+    starts = np.unique(table[[column - 1 for column in own.columns]]) - 1
+    return _Space(table, np.arange(undf) - np.repeat(starts, np.diff(starts, append=undf)))

@@ -3,11 +3,12 @@
 ! Whatever a rewritten kernel assumes of the mesh is checked here. A procedure that finds it untrue says why
 ! in `problem`, and none does anything once `problem` is set.
 module f2wse_mesh
-  use, intrinsic :: iso_fortran_env, only: error_unit
+  use, intrinsic :: iso_fortran_env, only: error_unit, int64
   implicit none
   private
   public :: f2wse_layout, f2wse_require, f2wse_deal_cells, f2wse_walk_cells, f2wse_place_dofs
   public :: f2wse_place_stencil, f2wse_measure, f2wse_addresses, f2wse_own_dofs, f2wse_fall_back
+  public :: f2wse_neighbours, f2wse_place_owners, f2wse_order, f2wse_fine_dofmap, f2wse_check_faces
 
   ! How often a ported routine has run the original loop.
   integer, public, protected :: f2wse_fallbacks = 0
@@ -18,6 +19,7 @@ module f2wse_mesh
     integer :: nx = 0, ny = 0, ncells = 0
     integer :: depth = 0  ! of the stencils
     integer :: rim(4) = 0  ! on each side: `depth` if the mesh ends there, else 0
+    integer :: wraps(2) = 0  ! along each axis: 1 if the mesh is periodic, else 0
     integer, allocatable :: cells(:, :)
     logical, allocatable :: in_loop(:, :)  ! true for one place of each cell that the PSy layer's loop covers
     character(80) :: problem = ''
@@ -88,6 +90,7 @@ contains
     do side = west, north
       cell = merge(corner, layout%cells(layout%nx, layout%ny), side <= south)
       if (cell_next(side, cell) <= 0) layout%rim(side) = depth
+      if (side <= south .and. is_own(cell_next(side, cell))) layout%wraps(side) = 1
     end do
 
   contains
@@ -110,6 +113,99 @@ contains
       end do
     end subroutine walk
   end subroutine f2wse_walk_cells
+
+  ! A table like `cell_next`, from the dofs that cells share. `pairs` holds an entry of the dofmap, and the
+  ! one by which the cell to the east knows the same dof; then the same for the cell to the north.
+  function f2wse_neighbours(map, ncells, pairs) result(cell_next)
+    integer, intent(in) :: map(:, :), ncells, pairs(4)
+    integer, allocatable :: cell_next(:, :), owner(:)
+    integer :: axis, cell, other
+    allocate(cell_next(4, ncells), source=0)
+    if (size(map, 1) < maxval(pairs) .or. size(map, 2) < ncells) return
+    allocate(owner(minval(map(:, :ncells)):maxval(map(:, :ncells))))
+    do axis = 1, 2
+      owner = 0
+      do cell = 1, ncells
+        owner(map(pairs(2 * axis), cell)) = cell
+      end do
+      do cell = 1, ncells
+        other = owner(map(pairs(2 * axis - 1), cell))
+        cell_next(axis + 2, cell) = other
+        if (other > 0) cell_next(axis, other) = cell
+      end do
+    end do
+  end function f2wse_neighbours
+
+  ! The dofmap of a fine mesh by coarse cell, with the fine cells in turn for each entry. A cell map that does
+  ! not fit gives dofs of 0.
+  function f2wse_fine_dofmap(map, cell_map) result(joined)
+    integer, intent(in) :: map(:, :), cell_map(:, :, :)
+    integer, allocatable :: joined(:, :), fine(:)
+    integer :: cell
+    allocate(joined(size(map, 1) * size(cell_map, 1) * size(cell_map, 2), size(cell_map, 3)), source=0)
+    do cell = 1, size(cell_map, 3)
+      fine = [cell_map(:, :, cell)]
+      if (all(fine >= 1 .and. fine <= size(map, 2))) joined(:, cell) = [transpose(map(:, fine))]
+    end do
+  end function f2wse_fine_dofmap
+
+  ! Each side of a cell must meet the opposite side of the next. At a closed southern edge LFRic gives 0.
+  subroutine f2wse_check_faces(layout, faces)
+    type(f2wse_layout), intent(inout) :: layout
+    integer, intent(in) :: faces(:, :)
+    character(*), parameter :: other = 'the adjacent faces are not those of a planar mesh'
+    integer :: i, j
+    call f2wse_require(layout, size(faces, 1) == 4 .and. size(faces, 2) >= layout%ncells, other)
+    if (layout%problem /= '') return
+    do j = 1, layout%ny
+      do i = 1, layout%nx
+        call f2wse_require(layout, all(faces(:, layout%cells(i, j)) &
+          == [east, merge(0, north, j == 1 .and. layout%rim(south) > 0), west, south]), other)
+      end do
+    end do
+  end subroutine f2wse_check_faces
+
+  ! Each cell's number, in a ring that holds the cells beyond the western and southern sides, or 0.
+  function f2wse_order(layout) result(order)
+    type(f2wse_layout), intent(in) :: layout
+    integer :: order(0:layout%nx + 1, 0:layout%ny + 1)
+    order = 0
+    order(1:layout%nx, 1:layout%ny) = layout%cells
+    order(0, :) = order(layout%nx, :) * layout%wraps(1)
+    order(:, 0) = order(:, layout%ny) * layout%wraps(2)
+  end function f2wse_order
+
+  ! The shared dofs by the position of their owners, with a ring. 0 stands for no dof. `owners` has three
+  ! numbers for each entry: the owner's entry, or 0 if it is no shared column, and the owner's offset.
+  subroutine f2wse_place_owners(layout, owned, dofs, owners)
+    type(f2wse_layout), intent(inout) :: layout
+    integer, allocatable, intent(out) :: owned(:, :, :)
+    integer, allocatable, intent(in) :: dofs(:, :, :)
+    integer, intent(in) :: owners(:)
+    character(*), parameter :: other = 'the cells do not share dofs as those of a planar mesh do'
+    logical, allocatable :: seen(:)
+    integer :: df, entry, i, j, x, y
+
+    call f2wse_require(layout, all([layout%nx, layout%ny] > layout%wraps), 'the mesh is one cell wide')
+    if (layout%problem /= '') return
+    allocate(owned(size(dofs, 1), 0:layout%nx + 1, 0:layout%ny + 1), source=0)
+    allocate(seen(maxval(dofs)), source=.false.)
+    do df = 1, size(dofs, 1)
+      entry = owners(3 * df - 2)
+      if (entry == 0) cycle
+      do j = 1, layout%ny
+        do i = 1, layout%nx
+          x = i + owners(3 * df - 1)
+          y = j + owners(3 * df)
+          if (x > layout%nx .and. layout%wraps(1) == 1) x = 1
+          if (y > layout%ny .and. layout%wraps(2) == 1) y = 1
+          if (owned(entry, x, y) == 0 .and. .not. seen(dofs(df, i, j))) owned(entry, x, y) = dofs(df, i, j)
+          seen(dofs(df, i, j)) = .true.
+          call f2wse_require(layout, owned(entry, x, y) == dofs(df, i, j), other)
+        end do
+      end do
+    end do
+  end subroutine f2wse_place_owners
 
   ! The dofmap by position, with a ring for the cells beyond the sides. 0 stands for no dof.
   ! Entry df must lie heights(df) above entry columns(df).
@@ -165,13 +261,14 @@ contains
   end subroutine f2wse_place_stencil
 
   ! The length of each column of a space: as far as the next one starts. Entries that start none get 0.
-  subroutine f2wse_measure(layout, lengths, dofs, columns, heights, undf, written)
+  ! If the space is written, then only the columns that are `shared` may belong to several cells.
+  subroutine f2wse_measure(layout, lengths, dofs, columns, heights, shared, undf, written)
     type(f2wse_layout), intent(inout) :: layout
     integer, intent(out) :: lengths(:)
     integer, allocatable, intent(in) :: dofs(:, :, :)
-    integer, intent(in) :: columns(:), heights(:), undf
+    integer, intent(in) :: columns(:), heights(:), shared(:), undf
     logical, intent(in) :: written
-    integer, allocatable :: starts(:)  ! for each dof, a bit for each entry whose column starts there
+    integer(int64), allocatable :: starts(:)  ! for each dof, a bit for each entry whose column starts there
     integer :: df, i, j, dof, next
 
     lengths = 0
@@ -182,10 +279,18 @@ contains
         call f2wse_require(layout, .false., 'the dofs of halo cells are laid out differently')
     end do
     if (layout%problem /= '') return
-    allocate(starts(0:undf), source=0)
+    allocate(starts(0:undf), source=0_int64)
+    do j = lbound(dofs, 3), ubound(dofs, 3)
+      do i = lbound(dofs, 2), ubound(dofs, 2)
+        do df = 1, size(shared)
+          starts(dofs(shared(df), i, j)) = ibset(starts(dofs(shared(df), i, j)), shared(df))
+        end do
+      end do
+    end do
     do df = 1, size(columns)
-      if (heights(df) /= 0) cycle
+      if (columns(df) /= df) cycle
       lengths(df) = undf
+      if (any(shared == df)) cycle
       do j = 1, layout%ny
         do i = 1, layout%nx
           if (written .and. layout%in_loop(i, j) .and. starts(dofs(df, i, j)) /= 0) &
@@ -197,7 +302,7 @@ contains
     do j = lbound(dofs, 3), ubound(dofs, 3)
       do i = lbound(dofs, 2), ubound(dofs, 2)
         do df = 1, size(columns)
-          if (heights(df) == 0) starts(dofs(df, i, j)) = ibset(starts(dofs(df, i, j)), df)
+          if (columns(df) == df) starts(dofs(df, i, j)) = ibset(starts(dofs(df, i, j)), df)
         end do
       end do
     end do
@@ -221,14 +326,14 @@ contains
                    i = 1, size(starts, 1)), j = 1, size(starts, 2))]
   end function f2wse_addresses
 
-  ! Where in such a list the dofs of the loop's cells stand, if it has no halo.
-  function f2wse_own_dofs(layout, length) result(places)
-    type(f2wse_layout), intent(in) :: layout
+  ! Where in such a list the dofs of the chosen columns stand.
+  function f2wse_own_dofs(chosen, length) result(places)
+    logical, intent(in) :: chosen(:, :)
     integer, intent(in) :: length
     integer, allocatable :: places(:)
     integer :: place
-    places = [(place, place = 1, length * size(layout%in_loop))]
-    places = pack(places, [spread(layout%in_loop, 1, length)])
+    places = [(place, place = 1, length * size(chosen))]
+    places = pack(places, [spread(chosen, 1, length)])
   end function f2wse_own_dofs
 
   subroutine f2wse_fall_back(layout, kernel, warned)

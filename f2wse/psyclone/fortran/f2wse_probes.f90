@@ -4,7 +4,7 @@ module f2wse_probes
   private
   public :: f2wse_probe, f2wse_test, f2wse_mark, f2wse_is
 
-  ! The probe whose value is falsified in this run. 0 stands for none, and -1 for a run in 32 bits.
+  ! The probe whose value is falsified in this run. 0 stands for none, and -1 for a run with the device's accuracy.
   integer, public :: f2wse_spoilt = 0
   logical(1), allocatable, public :: f2wse_hit(:)
 
@@ -46,6 +46,9 @@ contains
     real(8), intent(in) :: value
     probe_double = value
     if (f2wse_mark(number)) probe_double = -value / 2
+    ! A pair of f32 is sure of 44 bits, and has the range of one f32.
+    if (f2wse_is(-1)) probe_double = transfer(iand(transfer(value, 0_8), not(511_8)), value)
+    if (f2wse_is(-1) .and. abs(value) < 2d0**(-100)) probe_double = 0
   end function probe_double
 
   integer function probe_integer(number, value)

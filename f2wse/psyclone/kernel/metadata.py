@@ -1,8 +1,8 @@
 """Reads the metadata that PSyclone takes from a type that extends `kernel_type`."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from f2wse.codes import Code
 from f2wse.fortran.text import NAME, bracketed, masked, split
@@ -24,7 +24,8 @@ class Entry:
     space: str = ""
     components: int = 1
     stencil: str = ""
-    on_other_mesh: bool = False
+    mesh: str = ""  # gh_fine or gh_coarse, in an inter-grid kernel
+    from_space: str = ""  # of an operator, which maps it to `space`
 
     @property
     def is_written(self) -> bool:
@@ -40,7 +41,11 @@ class Metadata:
     entries: tuple[Entry, ...]
     operates_on: str
     procedure: str  # a subroutine or a generic interface
-    extras: frozenset[str]  # meta_funcs, meta_mesh, meta_reference_element
+    functions: frozenset[tuple[str, str]] = frozenset()  # each space with gh_basis or gh_diff_basis
+    shapes: tuple[str, ...] = ()  # the quadrature rules, and gh_evaluator
+    targets: tuple[str, ...] = ()  # the spaces at whose dofs an evaluator gives the functions
+    reference_element: tuple[str, ...] = ()  # the properties that it asks for
+    mesh: tuple[str, ...] = ()  # likewise
 
 
 def kernel_types(module: Module) -> list[Part]:
@@ -80,9 +85,33 @@ def read_metadata(module: Module, definition: Part) -> Metadata:
         raise Refusal(
             Code.METADATA, "its metadata does not lead to one procedure or generic interface", source
         )
-    extras = frozenset(name for name in values if name.startswith("meta_") and name != "meta_args")
     (name,) = definition.declares
-    return Metadata(name, module.name, source, api, entries, operates_on, procedures[0], extras)
+    metadata = Metadata(name, module.name, source, api, entries, operates_on, procedures[0])
+    try:
+        return _with_extras(metadata, values)
+    except ValueError:
+        raise Refusal(
+            Code.METADATA, "its metadata for basis functions or the mesh is malformed", source
+        ) from None
+
+
+def _with_extras(metadata: Metadata, values: Mapping[str, str]) -> Metadata:
+    def listed(name: str) -> list[str]:
+        return [item for item in _constructors(values.get(name, "")) if item]
+
+    def properties(name: str) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(bracketed(item)[0] for item in listed(name)))
+
+    rows = (split(bracketed(item)[0]) for item in listed("meta_funcs"))
+    targets = listed("gh_evaluator_targets") or [e.space for e in metadata.entries if e.is_written]
+    return replace(
+        metadata,
+        functions=frozenset((space, function) for space, *functions in rows for function in functions),
+        shapes=tuple(listed("gh_shape")),
+        targets=tuple(dict.fromkeys(targets)),
+        reference_element=properties("meta_reference_element"),
+        mesh=properties("meta_mesh"),
+    )
 
 
 def _constructors(value: str) -> list[str]:
@@ -99,9 +128,11 @@ def _lfric_entry(words: Sequence[str]) -> Entry:
     known = (word.startswith(("stencil(", "mesh_arg=")) for word in rest[1:])
     if form == "gh_field" and not all(known):
         raise ValueError(form)
-    on_other_mesh = any(word.startswith("mesh_arg=") for word in rest)
-    space = rest[0] if rest else ""
-    return Entry(form, access, data_type, space, int(components or 1), "".join(stencils), on_other_mesh)
+    if form == "gh_operator" and len(rest) != 2:
+        raise ValueError(form)
+    mesh = "".join(word.partition("=")[2] for word in rest if word.startswith("mesh_arg="))
+    space, from_space = rest[0] if rest else "", rest[1] if form == "gh_operator" else ""
+    return Entry(form, access, data_type, space, int(components or 1), "".join(stencils), mesh, from_space)
 
 
 def _gocean_entry(words: Sequence[str]) -> Entry:

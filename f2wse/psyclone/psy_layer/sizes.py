@@ -7,23 +7,25 @@ from f2wse.fortran.tree import INTEGER, Expr
 from f2wse.loopir import nodes as loopir
 from f2wse.loopir.nodes import Block, Index, Load, Loop, Storage
 from f2wse.psyclone.kernel.arguments import Role
-from f2wse.psyclone.kernel.function_spaces import layout_of
+from f2wse.psyclone.kernel.function_spaces import Layout
 from f2wse.psyclone.psy_layer.replacement import DOFS_IN_A_COLUMN
+from f2wse.psyclone.rewrite.gathers import WRAPS
 from f2wse.psyclone.rewrite.grid import Grid, length_name
 from f2wse.psyclone.rewrite.grid_code import GridRoutine
 
 TABLE_LENGTH = 40  # of an allocatable array in a module
 _NOMINAL_BOX = {"nx": 20, "ny": 20, "xstart": 3, "xstop": 18, "ystart": 3, "ystop": 18}
-_NOMINAL_CELLS, _NOMINAL_LAYERS, _NOMINAL_INTEGER = 8, 16, 2
+_NOMINAL_CELLS, _NOMINAL_INTEGER = 8, 2
+NOMINAL_LAYERS = 70  # as in the Met Office's global model
+_NOMINAL_COUNTS = {"np_xy": 9, "np_z": 3, "np_xyz": 9, "nfaces": 4, "nedges": 4}  # three points each way
 
 Lengths = dict[tuple[str, int], int]  # by space, and the entry of its dofmap at which the column starts
 
 
-def natural_lengths(space: str, ndf: int, nlayers: int) -> Lengths:
+def natural_lengths(space: str, layout: Layout, ndf: int, nlayers: int) -> Lengths:
     """With one value at each dof."""
-    layout = layout_of(space)
-    assert layout
-    return {(space, column): nlayers + height for column, height in layout.dofs[:ndf]}
+    dofs = layout.dofs[: ndf * len(layout.dofs) // layout.ndf]
+    return {(space, column): nlayers + height for column, height in dofs}
 
 
 def reached_lengths(grid: Grid, values: Mapping[Storage, int], least: Lengths) -> Lengths:
@@ -63,6 +65,7 @@ def nominal_sizes(routine: GridRoutine, given: Mapping[str, int]) -> dict[str, i
     # The edges are closed, or the analysis would rely on their loops being empty.
     mesh = dict.fromkeys(("west", "south", "east", "north"), grid.depth)
     mesh |= dict.fromkeys(("nx", "ny"), max(_NOMINAL_CELLS, 2 * grid.depth + 2))
+    mesh |= dict.fromkeys(WRAPS, 1)
     defaults = _NOMINAL_BOX if "xstart" in grid.sizes else {**mesh, length_name("", 1): DOFS_IN_A_COLUMN}
     values = {s: _NOMINAL_INTEGER for s in routine.dummies if s.type == INTEGER and not s.rank}
     settings = values.keys() - {
@@ -73,19 +76,20 @@ def nominal_sizes(routine: GridRoutine, given: Mapping[str, int]) -> dict[str, i
         low, high = (loop.first, loop.last)[:: -1 if (constant(loop.step) or 1) < 0 else 1]
         lows, highs = ({a.storage for a in loopir.loads(end)} & settings for end in (low, high))
         if lows and highs and lows.isdisjoint(highs):  # or the analysis would rely on a single pass
-            values |= dict.fromkeys(highs, _NOMINAL_LAYERS // 2)
+            values |= dict.fromkeys(highs, NOMINAL_LAYERS // 2)
     values |= {grid.sizes[name]: value for name, value in defaults.items() if name in grid.sizes}
     for low, high in (pair for variable in grid.variables.values() for pair in variable.bounds):
         values |= {end.storage: n for end, n in ((low, 1), (high, TABLE_LENGTH)) if isinstance(end, Load)}
-    nlayers = given.get("nlayers", _NOMINAL_LAYERS)
+    nlayers = given.get("nlayers", NOMINAL_LAYERS)
     values |= {
         storage: nlayers for argument, storage in grid.scalars.items() if argument.role is Role.NLAYERS
     }
+    values |= {s: _NOMINAL_COUNTS[a.label.split()[0]] for a, s in grid.scalars.items() if a.label}
     chosen = {storage: given[name] for storage, name in routine.dummies.items() if name in given}
     values |= chosen
     least: Lengths = {}
-    for space in {columns.space for columns in grid.arrays if columns.space}:
-        least |= natural_lengths(space, 12, nlayers)
+    for space, layout in grid.layouts.items():
+        least |= natural_lengths(space, layout, layout.ndf, nlayers)
     for key, length in reached_lengths(grid, values, least).items():
         if size := grid.sizes.get(length_name(*key)):
             values[size] = chosen.get(size, length)

@@ -26,9 +26,9 @@ class Binder(PartialEvaluator):
         return tuple(self.out)
 
     def argument(self, storage: Storage) -> Argument | None:
-        """A table is treated as the arrays of modules are."""
+        """A table that the metadata omits is treated as the arrays of modules are."""
         argument = self.inlined.actuals.get(storage.path[0]) if storage.role == "host" else None
-        return argument if argument and argument.role is not Role.TABLE else None
+        return argument if argument and (argument.extents or argument.role is not Role.TABLE) else None
 
     def value(self, expr: Expr) -> Expr:
         if isinstance(expr, Bound):
@@ -61,7 +61,7 @@ class Binder(PartialEvaluator):
 
     def store(self, storage: Storage, subscripts: tuple[Expr, ...], value: Expr) -> None:
         argument = self.argument(storage)
-        if not argument or argument.role is not Role.FIELD:
+        if not argument or argument.role not in (Role.FIELD, Role.OPERATOR):
             super().store(storage, subscripts, value)
         elif not argument.written:
             raise Declined(Code.METADATA, f"it sets {argument.name}, which its metadata says it only reads")
@@ -84,7 +84,7 @@ class PointBinder(Binder):
         return super().load_argument(argument, subscripts)
 
     def element(self, field: Argument, subscripts: tuple[Expr, ...]) -> loopir.Load:
-        return load(self.grid.array(Columns(field), has_levels=False), *subscripts)
+        return load(self.grid.array(Columns(field)), *subscripts)
 
 
 class DofBinder(Binder, LevelSearch):

@@ -2,6 +2,7 @@
 
 An entry of a dofmap is taken as the start of a column plus a level. Columns are numbered, and a variable that
 holds such an address gets a twin for the number, so partial evaluation finds which column a subscript means.
+The number of a cell is an address of the same kind, and so is the row at which its local matrices start.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,17 +11,27 @@ from itertools import product
 
 from f2wse.codes import Code
 from f2wse.fortran import tree
-from f2wse.fortran.operations import COMPARISONS, TRUE, apply, both, constant, convert, integer, negation
+from f2wse.fortran.operations import (
+    COMPARISONS,
+    FALSE,
+    TRUE,
+    apply,
+    both,
+    constant,
+    convert,
+    integer,
+    negation,
+)
 from f2wse.fortran.tree import INTEGER, Expr, Leaf, Operation
 from f2wse.frontend.build.expressions import chosen
 from f2wse.loopir import nodes as loopir
-from f2wse.loopir.affine import affine, minus, plus
+from f2wse.loopir.affine import affine, difference, minus, plus
 from f2wse.loopir.nodes import Block, Branch, Declined, Load, Storage, Store, load
-from f2wse.psyclone.kernel.arguments import Argument, Role
-from f2wse.psyclone.kernel.function_spaces import Layout, layout_of
+from f2wse.psyclone.kernel.arguments import TABLES, Argument, Role
+from f2wse.psyclone.kernel.function_spaces import FINE_CELLS, REFINEMENT, fine_entry
 from f2wse.psyclone.kernel.stencils import Offset, Room, branches, shortened
 from f2wse.psyclone.rewrite.binding import Binder
-from f2wse.psyclone.rewrite.grid import EAST, NORTH, Columns, Grid
+from f2wse.psyclone.rewrite.grid import EAST, NORTH, ROWS, Columns, Grid
 from f2wse.psyclone.rewrite.inline import Inlined
 from f2wse.psyclone.rewrite.level_search import LevelSearch, between
 from f2wse.psyclone.rewrite.partial_evaluation import is_private
@@ -44,7 +55,21 @@ class Total(Leaf):
 class Place:
     space: str
     entry: int
-    offset: Offset
+    offset: Offset = (0, 0)
+
+
+# In place of a space: the cell's own number less one, and the numbers of its fine cells. The entry of a place
+# in ROWS tells how many more rows than layers a cell has.
+_CELL, _FINE = Place("cell", 0), "fine cell"
+_ADJACENT_FACES = (3, 4, 1, 2)
+
+
+class TooFewDofs(Declined):
+    """A space that was taken for one column is indexed as far as `least`."""
+
+    def __init__(self, dofmap: Argument, least: int) -> None:
+        super().__init__(Code.FUNCTION_SPACE, f"it indexes {dofmap.name} as if a cell had several columns")
+        self.space, self.least = dofmap.space, least
 
 
 class HoldsAddress(Exception):
@@ -87,13 +112,7 @@ def _require_plain(*values: Expr) -> None:
         if isinstance(node, Total):
             raise Declined(Code.WHOLE_FIELD, "it works on a whole field, and not on one column")
         if isinstance(node, Start):
-            raise Declined(Code.DOFMAP, "it uses the number of a dof as more than a subscript")
-
-
-def _layout(space: str) -> Layout:
-    layout = layout_of(space)
-    assert layout
-    return layout
+            raise Declined(Code.DOFMAP, "it uses the number of a dof or a cell as more than a subscript")
 
 
 class ColumnBinder(Binder, LevelSearch):
@@ -108,10 +127,15 @@ class ColumnBinder(Binder, LevelSearch):
         self.overreaches = False  # it names a cell that the stencil does not hold
         arguments = inlined.actuals.values()
         self.nlayers = grid.scalar(next(a for a in arguments if a.role is Role.NLAYERS))
-        for argument in (a for a in arguments if a.role in (Role.MAP, Role.STENCIL_MAP)):
-            for entry, cells in product(_layout(argument.space).columns, self._cells(argument)):
+        for argument in (a for a in arguments if a.role in (Role.MAP, Role.STENCIL_MAP, Role.FINE_MAP)):
+            for entry, cells in product(grid.layouts[argument.space].columns, self._cells(argument)):
                 self.places += (Place(argument.space, entry, cell) for cell in cells)
         self.places = list(dict.fromkeys(self.places))
+
+    def _number(self, place: Place) -> Expr:
+        if place not in self.places:
+            self.places.append(place)
+        return integer(self.places.index(place) + 1)
 
     # The arguments
 
@@ -119,28 +143,36 @@ class ColumnBinder(Binder, LevelSearch):
         return shortened(argument.stencil, self.grid.depth, self.room) if argument.stencil else [[(0, 0)]]
 
     def _ndf(self, space: str) -> Expr:
-        if space in self.ndfs or not _layout(space).flexible:
-            return integer(self.ndfs.get(space, len(_layout(space).dofs)))
-        arguments = self.inlined.actuals.values()
-        return self.grid.scalar(next(a for a in arguments if a.role is Role.NDF and a.space == space))
+        return integer(self.ndfs[space]) if space in self.ndfs else self.grid.ndf(space)
 
     def extent(self, argument: Argument, dim: int) -> Expr:
-        if argument.role is Role.FIELD:
-            return Total(INTEGER)
-        if argument.role is Role.STENCIL_SIZE or dim == 2:
-            return integer(4)
-        return (
-            integer(len(branches(argument.stencil, self.grid.depth)[0])) if dim else self._ndf(argument.space)
-        )
+        match argument.role, dim:
+            case (Role.FIELD | Role.OPERATOR, 0) | (Role.FINE_MAP, 1):
+                return Total(INTEGER)
+            case Role.OPERATOR, _:
+                return self._ndf(argument.space if dim == 1 else argument.from_space)
+            case Role.CELL_MAP, _:
+                return integer(REFINEMENT)
+            case (Role.STENCIL_SIZE | Role.ADJACENT_FACES, _) | (Role.STENCIL_MAP, 2):
+                return integer(4)
+            case Role.STENCIL_MAP, 1:
+                return integer(len(branches(argument.stencil, self.grid.depth)[0]))
+        if argument.role not in TABLES:
+            return self._ndf(argument.space)
+        if (extent := argument.extents[dim]) in self.grid.layouts:
+            return self._ndf(str(extent))
+        return self.grid.extents(argument, self.inlined.actuals.values())[dim]
 
     def load_argument(self, argument: Argument, subscripts: tuple[Expr, ...]) -> Expr:
         match argument.role:
-            case Role.FIELD:
-                return self._load_field(argument, subscripts[0])
+            case Role.FIELD | Role.OPERATOR:
+                return self._load_field(argument, subscripts)
             case Role.NDF:
                 return self._ndf(argument.space)
-            case Role.UNDF:
+            case Role.UNDF | Role.NCELL_3D | Role.NCELL_FINE:
                 return Total(INTEGER)
+            case Role.FIXED:
+                return integer(argument.value)
             case Role.MAX_LENGTH:
                 return integer(self.grid.depth + 1)
             case Role.STENCIL_SIZE:
@@ -148,6 +180,25 @@ class ColumnBinder(Binder, LevelSearch):
                 return self._choose(subscripts[0], sizes) if subscripts else sizes[0]
             case Role.MAP | Role.STENCIL_MAP:
                 return self._entry(argument, *subscripts)
+            case Role.FINE_MAP:
+                return self._fine_entry(argument, *subscripts)
+            case Role.CELL:
+                return _address(self._number(_CELL), ONE)
+            case Role.CELL_MAP:
+                cells = [self._number(Place(_FINE, cell)) for cell in range(FINE_CELLS)]
+                rows = [
+                    self._choose(subscripts[0], cells[n:][:REFINEMENT])
+                    for n in range(0, FINE_CELLS, REFINEMENT)
+                ]
+                return _address(self._choose(subscripts[1], rows), ZERO)
+            case Role.ADJACENT_FACES:
+                west, south, east, north = _ADJACENT_FACES
+                is_closed = self.grid.depth and not self.room.south  # where LFRic's formula gives 0 for 4
+                faces = (west, 0 if is_closed else south, east, north)
+                return self._choose(subscripts[0], list(map(integer, faces)))
+        if argument.role in TABLES:
+            _require_plain(*subscripts)
+            return self.read(load(self.grid.table(argument, self.inlined.actuals.values()), *subscripts))
         return super().load_argument(argument, subscripts)
 
     def _choose(self, subscript: Expr, items: Sequence[Expr]) -> Expr:
@@ -156,25 +207,53 @@ class ColumnBinder(Binder, LevelSearch):
         self.give_up_if(negation(between(ONE, subscript, integer(len(items)))))
         return chosen(plus(subscript, -1), items)
 
-    def _entry(self, argument: Argument, df: Expr, position: Expr = ONE, branch: Expr = ONE) -> Expr:
-        _require_plain(df, position, branch)
-        space, layout, lists = argument.space, _layout(argument.space), self._cells(argument)
+    def _dof(self, dofmap: Argument, df: Expr) -> Expr:
+        """The first subscript of a dofmap, once it is sure to be in bounds."""
+        _require_plain(df)
+        space, layout = dofmap.space, self.grid.layouts[dofmap.space]
         if layout.flexible and space not in self.ndfs and constant(df) is None:
             raise NeedsNdf(space)
-        if layout.flexible and (constant(df) or 3) > 2:
-            raise Declined(
-                Code.FUNCTION_SPACE, f"it indexes {argument.name} as if a cell had several columns"
-            )
-        df, position, branch = (self.capture(item, "position") for item in (df, position, branch))
+        if layout.flexible and (least := constant(df) or 3) > 2:
+            raise TooFewDofs(dofmap, least)
+        df = self.capture(df, "position")
         if layout.flexible and df != ONE:
             self.give_up_if(apply("lt", self._ndf(space), df))
-        self.give_up_if(negation(between(ONE, df, integer(len(layout.dofs)))))
+        self.give_up_if(negation(between(ONE, df, integer(layout.ndf))))
+        return df
+
+    def _fine_entry(self, dofmap: Argument, df: Expr, cell: Expr) -> Expr:
+        df, layout = self._dof(dofmap, df), self.grid.layouts[dofmap.space]
+        number, level = _taken_apart(self.capture(cell, "cell"))
+        if number == ZERO or level != ZERO:
+            raise Declined(Code.DOFMAP, f"it indexes {dofmap.name} without the cell map")
+        tests = [self._is(number, Place(_FINE, fine)) for fine in range(FINE_CELLS)]
+        self.give_up_if(both(*map(negation, tests)))
+
+        def number_of(df: int) -> Expr:
+            columns = (layout.dofs[fine_entry(df, fine) - 1][0] for fine in range(FINE_CELLS))
+            result, *others = (self._number(Place(dofmap.space, column)) for column in columns)
+            for test, other in zip(tests[1:], others, strict=True):
+                result = apply("select", test, other, result)
+            return result
+
+        numbers = [number_of(n + 1) for n in range(layout.ndf)]
+        heights = [integer(height) for _, height in layout.dofs[::FINE_CELLS]]
+        return _address(chosen(plus(df, -1), numbers), chosen(plus(df, -1), heights))
+
+    def _is(self, number: Expr, place: Place) -> Expr:
+        return apply("eq", number, self._number(place))
+
+    def _entry(self, argument: Argument, df: Expr, position: Expr = ONE, branch: Expr = ONE) -> Expr:
+        _require_plain(position, branch)
+        space, layout, lists = argument.space, self.grid.layouts[argument.space], self._cells(argument)
+        df = self._dof(argument, df)
+        position, branch = (self.capture(item, "position") for item in (position, branch))
         missing = negation(between(ONE, position, self._choose(branch, [integer(len(c)) for c in lists])))
         self.give_up_if(missing)
         self.overreaches |= missing == TRUE
 
         def number(entry: int, cells: list[Offset]) -> Expr:
-            numbers = [integer(self.places.index(Place(space, entry, cell)) + 1) for cell in cells]
+            numbers = [self._number(Place(space, entry, cell)) for cell in cells]
             return chosen(plus(position, -1), numbers)
 
         numbers = [chosen(plus(branch, -1), [number(e, cells) for cells in lists]) for e, _ in layout.dofs]
@@ -186,6 +265,8 @@ class ColumnBinder(Binder, LevelSearch):
     def operation(self, name: str, args: tuple[Expr, ...], type: tree.Type) -> Expr:
         if not any(map(_is_symbolic, args)):
             return super().operation(name, args, type)
+        if name == "mul" and (row := self._row(*args) or self._row(*reversed(args))):
+            return row
         if name in ("add", "sub", "neg", "mul", "convert") and type.base == "integer":
             return affine(Operation(name, args, type)).expr
         if name in COMPARISONS and (gap := (affine(args[0]) - affine(args[1])).value) is not None:
@@ -200,6 +281,16 @@ class ColumnBinder(Binder, LevelSearch):
                 return levels if name in COMPARISONS else _address(a, levels)
         _require_plain(*args)
         raise AssertionError(name)
+
+    def _row(self, cell: Expr, rows: Expr) -> Expr | None:
+        """The address that a product such as `(cell - 1) * nlayers` gives."""
+        cells, extra = (
+            affine(cell) - affine(_address(self._number(_CELL), ZERO)),
+            difference(rows, self.nlayers),
+        )
+        if cells.value is None or extra is None:
+            return None
+        return _address(self._number(Place(ROWS, extra)), (affine(rows) * cells.value).expr)
 
     def load(self, storage: Storage, subscripts: tuple[Expr, ...]) -> Expr:
         value = super().load(storage, subscripts)
@@ -250,14 +341,15 @@ class ColumnBinder(Binder, LevelSearch):
 
     # Fields
 
-    def _elements(self, field: Argument, address: Expr) -> Iterator[tuple[Expr, Place, Load]]:
-        """Each element that the address may mean, with the condition under which it does."""
-        number, level = _taken_apart(address)
+    def _elements(self, field: Argument, subscripts: tuple[Expr, ...]) -> Iterator[tuple[Expr, Place, Load]]:
+        """Each element that the subscripts may mean, with the condition under which they do."""
+        number, level = _taken_apart(subscripts[0])
+        space = ROWS if field.role is Role.OPERATOR else field.space
         if constant(number) == 0:
-            raise Declined(Code.DOFMAP, f"it indexes {field.name} without a dofmap")
+            raise Declined(Code.DOFMAP, f"it indexes {field.name} without a dofmap or the cell's number")
         numbers = _outcomes(number)
         if numbers is None:
-            numbers = {n for n, place in enumerate(self.places, 1) if place.space == field.space}
+            numbers = {n for n, place in enumerate(self.places, 1) if place.space == space}
         if constant(number) is None:
             number, level = self.capture(number, "column"), self.capture(level, "level")
         tests = {n: apply("eq", number, integer(n)) for n in sorted(numbers - {0})}
@@ -265,11 +357,34 @@ class ColumnBinder(Binder, LevelSearch):
             self.give_up_if(both(*map(negation, tests.values())))
         for n, test in tests.items():
             place = self.places[n - 1]
+            if place.space not in ((ROWS,) if space == ROWS else self.grid.layouts):
+                raise Declined(Code.DOFMAP, f"it indexes {field.name} with a number of another kind")
+            if space == ROWS:
+                for there, element in self._matrix_elements(field, place.entry, level, *subscripts[1:]):
+                    yield both(test, there), place, element
+                continue
             array = self.grid.array(Columns(field, place.space, place.entry))
             yield test, place, load(array, level, plus(EAST, place.offset[0]), plus(NORTH, place.offset[1]))
 
-    def _load_field(self, field: Argument, address: Expr) -> Expr:
-        elements = list(self._elements(field, address))
+    def _matrix_elements(
+        self, operator: Argument, extra: int, row: Expr, *dofs: Expr
+    ) -> Iterator[tuple[Expr, Load]]:
+        if self.grid.rows.setdefault(operator, extra) != extra:
+            raise Declined(Code.DOFMAP, f"it takes {operator.name} to have different numbers of layers")
+        _require_plain(*dofs)
+        choices = []
+        for df, space in zip(dofs, (operator.space, operator.from_space), strict=True):
+            if (ndf := constant(self._ndf(space))) is None:
+                raise NeedsNdf(space)
+            held = self.capture(df, "position")
+            self.give_up_if(negation(between(ONE, held, integer(ndf))))
+            choices.append([(n, apply("eq", held, integer(n))) for n in range(1, ndf + 1)])
+        for (to, first), (source, second) in product(*([c for c in own if c[1] != FALSE] for own in choices)):
+            array = self.grid.array(Columns(operator, ROWS, to, source), plus(self.nlayers, extra))
+            yield both(first, second), load(array, plus(row, -1), EAST, NORTH)
+
+    def _load_field(self, field: Argument, subscripts: tuple[Expr, ...]) -> Expr:
+        elements = list(self._elements(field, subscripts))
         if len(elements) == 1:
             return self.read(elements[0][2])
         result = load(Storage(f"{field.name}_there", field.type))
@@ -281,8 +396,8 @@ class ColumnBinder(Binder, LevelSearch):
         return result
 
     def store_field(self, field: Argument, subscripts: tuple[Expr, ...], value: Expr) -> None:
-        elements = list(self._elements(field, subscripts[0]))
-        if all(place.offset != (0, 0) for _, place, _ in elements):
+        elements = list(self._elements(field, subscripts))
+        if elements and all(place.offset != (0, 0) for _, place, _ in elements):
             raise Declined(Code.DEPENDENCE, f"it sets {field.name} in another cell")
         value = value if len(elements) == 1 else self.capture(value, "new")
         for test, place, element in elements:

@@ -1,5 +1,6 @@
 """A kernel as loops over a grid: what its rewriting gives, and what the host must pass to it."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from f2wse.codes import Code
@@ -9,10 +10,25 @@ from f2wse.fortran.tree import INTEGER, Constructor, Expr, Literal, Type
 from f2wse.loopir import nodes as loopir
 from f2wse.loopir.affine import plus
 from f2wse.loopir.nodes import Block, Bound, Declined, Storage, load, new_index
-from f2wse.psyclone.kernel.arguments import Argument
+from f2wse.psyclone.kernel.arguments import Argument, Extent, Role
+from f2wse.psyclone.kernel.function_spaces import Layouts, components
 
 EAST, NORTH = new_index("i"), new_index("j")
 ONE = integer(1)
+
+ROWS = "rows"  # in place of a space: the first subscript of an operator
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """What a kernel is rewritten for."""
+
+    spaces: Mapping[str, str] = field(default_factory=dict)  # the actual ones. Others are like W3 or Wtheta
+    depth: int | None = None  # of the stencils; by default the least at which the body reads a neighbour
+    closed_edges: bool = True
+    # For fields that stay on the device between kernels. With a ring, all arrays have that many cells around
+    # them, and the shared dofs of every field are found with their owners.
+    ring: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +38,7 @@ class Columns:
     field: Argument
     space: str = ""  # of the dofmap, which need not be the field's own
     entry: int = 1
+    source: int = 0  # of an operator, whose element `(entry, source)` this is in every local matrix
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +47,7 @@ class Nest:
     east: tuple[Expr, Expr]
     north: tuple[Expr, Expr]
     body: Block
-    trace: Block  # the body with marks for the statements that were folded away
+    trace: Block  # the body with marks for the statements that were folded away; empty in a gather
 
 
 @dataclass(slots=True)
@@ -39,13 +56,19 @@ class Grid:
 
     give_up: Storage
     nests: list[Nest] = field(default_factory=list)
+    case: Case = Case()
+    layouts: Layouts = field(default_factory=dict)
     depth: int = 0  # of the stencils
     closed_edges: bool = False  # whether there are nests for them
     sizes: dict[str, Storage] = field(default_factory=dict)  # that the host works out
     scalars: dict[Argument, Storage] = field(default_factory=dict)
     arrays: dict[Columns, Storage] = field(default_factory=dict)
     variables: dict[Storage, Storage] = field(default_factory=dict)  # of modules: the analysis's, and ours
-
+    tables: dict[Argument, Storage] = field(default_factory=dict)  # those whose shapes PSyclone fixes
+    rows: dict[Argument, int] = field(default_factory=dict)  # of an operator in each cell, beyond nlayers
+    owned: set[Storage] = field(default_factory=set)  # the written arrays whose dofs cells share
+    parts: list[Storage] = field(default_factory=list)  # what cells have for those, until it is gathered
+    order: Storage | None = None  # each cell's place in the loop, since the last to set a shared dof wins
     constants: dict[Storage, Storage] = field(default_factory=dict)
     left_out: tuple[Line, ...] = ()  # assignments that only a call which stays on the host can reach
 
@@ -58,12 +81,41 @@ class Grid:
     def scalar(self, argument: Argument) -> Expr:
         return load(self.scalars.setdefault(argument, _input(argument.name, argument.type)))
 
-    def array(self, columns: Columns, *, has_levels: bool = True) -> Storage:
-        bounds = [(ONE, self.size("nx")), (ONE, self.size("ny"))]
-        if has_levels:
-            bounds.insert(0, (integer(0), plus(self.length(columns.space, columns.entry), -1)))
-        name = columns.field.name + (f"_{columns.entry}" if columns.entry > 1 else "")
-        return self.arrays.setdefault(columns, _input(name, columns.field.type, tuple(bounds)))
+    def ndf(self, space: str) -> Expr:
+        layout = self.layouts[space]
+        return self.size(ndf_name(space)) if layout.flexible else integer(layout.ndf)
+
+    def extents(self, table: Argument, arguments: Iterable[Argument]) -> list[Expr]:
+        counts = {argument.label: argument for argument in arguments if argument.label}
+        actual = self.case.spaces.get(table.space, table.space)
+
+        def value(extent: Extent) -> Expr:
+            if isinstance(extent, int):
+                return integer(extent)
+            if not extent:
+                return integer(components(actual, table.role is Role.DIFF_BASIS))
+            return self.scalar(counts[extent]) if extent in counts else self.ndf(extent)
+
+        return list(map(value, table.extents))
+
+    def table(self, table: Argument, arguments: Iterable[Argument]) -> Storage:
+        if table not in self.tables:
+            bounds = tuple((ONE, extent) for extent in self.extents(table, arguments))
+            self.tables[table] = _input(table.name, table.type, bounds)
+        return self.tables[table]
+
+    def plane(self, name: str, type: Type, *levels: tuple[Expr, Expr]) -> Storage:
+        return _input(name, type, (*levels, (ONE, self.size("nx")), (ONE, self.size("ny"))))
+
+    def array(self, columns: Columns, length: Expr | None = None) -> Storage:
+        """By default the columns are as long as the host finds them. GOcean's arrays have no levels."""
+        if columns not in self.arrays:
+            field, numbers = columns.field, (columns.entry, columns.source)
+            name = field.name + "".join(f"_{n}" for n in numbers if n > 1 or columns.source)
+            length = None if field.rank == 2 else length or self.length(columns.space, columns.entry)
+            levels = [(integer(0), plus(length, -1))] if length else []
+            self.arrays[columns] = self.plane(name, field.type, *levels)
+        return self.arrays[columns]
 
     def constant(self, storage: Storage, elements: Constructor) -> Storage:
         return self.constants.setdefault(storage, replace(storage, role="constant", elements=elements))
@@ -118,6 +170,10 @@ def halo_of(accesses: list[loopir.Load]) -> int:
 
 def length_name(space: str, entry: int) -> str:
     return f"length_{short_name(space)}" + (f"_{entry}" if entry > 1 else "")
+
+
+def ndf_name(space: str) -> str:
+    return f"ndf_{short_name(space)}"
 
 
 def short_name(space: str) -> str:

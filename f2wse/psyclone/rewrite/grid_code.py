@@ -45,7 +45,7 @@ class GridRoutine:
     @property
     def halo(self) -> int:
         accesses = self.grid.accesses()
-        return max(halo_of(accesses[array]) for array in self.halos)
+        return max(int(bool(self.grid.owned)), *(halo_of(accesses[array]) for array in self.halos))
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +74,12 @@ def grid_routine(name: str, grid: Grid, bodies: Sequence[Block] = ()) -> GridRou
     accesses, written = grid.accesses(), loopir.written(grid.statements)
     arrays = {array: columns for columns, array in grid.arrays.items() if array in accesses}
     halos = {array: halo_of(accesses[array]) if array.rank == 3 else 0 for array in arrays}
+    ringed = (*grid.owned, *grid.parts, *filter(None, [grid.order]))
+    halos |= {array: 1 for array in ringed if array in accesses}
     flat = {a for a in arrays if a.rank == 3 and all(x.subscripts[0] == integer(0) for x in accesses[a])}
+    flat -= grid.owned
+    if ring := grid.case.ring:
+        halos, flat = dict.fromkeys(halos, ring), set()
     bounds = {storage: storage.bounds for storage in accesses if storage.rank}
     for array, halo in halos.items():
         plane = tuple((minus(low, integer(halo)), plus(high, halo)) for low, high in array.bounds[-2:])
@@ -85,11 +90,12 @@ def grid_routine(name: str, grid: Grid, bodies: Sequence[Block] = ()) -> GridRou
     exprs = [end for pairs in bounds.values() for pair in pairs for end in pair]
     exprs += (expr for nest in grid.nests for expr in (nest.condition, *nest.east, *nest.north))
     used = dict.fromkeys([*(access.storage for access in loopir.loads(*exprs)), *accesses])
-    dummies = sorted((s for s in used if s.role == "host" or s is grid.give_up), key=lambda s: s in bounds)
+    passed = (s for s in used if (s.role == "host" and s not in grid.parts) or s is grid.give_up)
+    dummies = sorted(passed, key=lambda s: s in bounds)
     constants = [storage for storage in used if storage.elements]
     names = Names([name, "i", "j", GAVE_UP, RAN])
     names.given |= {EAST: "i", NORTH: "j", grid.give_up: GAVE_UP}
-    for storage in [*(s for s in grid.sizes.values() if s in used), *dummies, *constants]:
+    for storage in [*(s for s in grid.sizes.values() if s in used), *dummies, *constants, *grid.parts]:
         names.of(storage, storage.name)
 
     lines = []
@@ -105,7 +111,9 @@ def grid_routine(name: str, grid: Grid, bodies: Sequence[Block] = ()) -> GridRou
     others = [replace(nest, body=body) for nest, body in zip(grid.nests, bodies, strict=False)]
     nests = [row for nest in others or grid.nests for row in _nest(nest, grid, flat, names)]
     spelt = {storage: names.given[storage] for storage in dummies}
-    loops = tuple(_construct(Row("block"), nests, "end block"))
+    parts = [Row(f"{_type(part.type)} :: {_declarator(part, bounds[part], names)}") for part in grid.parts]
+    loops = tuple(_construct(Row("block"), [*parts, *nests], "end block"))
+    halos = {array: halo for array, halo in halos.items() if array in dummies}
     return GridRoutine(name, grid, spelt, halos, frozenset(flat), frozenset(written), tuple(lines), loops)
 
 
@@ -134,7 +142,12 @@ def module_of(routine: GridRoutine, header: str, *uses: str) -> GridModule:
 def fingerprint(body: Block, grid: Grid) -> str:
     """Equal for bodies that do the same."""
     names = Names()
-    for storage in (*grid.arrays.values(), *grid.scalars.values(), *grid.variables.values()):
+    for storage in (
+        *grid.arrays.values(),
+        *grid.scalars.values(),
+        *grid.variables.values(),
+        *grid.tables.values(),
+    ):
         names.given[storage] = f"@{id(storage)}"
     return "\n".join(map(str, _column(body, grid, set(), names)))
 

@@ -21,6 +21,7 @@ from f2wse.loopir.affine import minus, plus
 from f2wse.loopir.nodes import Block, Branch, Declined, Index, Loop, Origin, Storage, Store, load
 from f2wse.psyclone.kernel.arguments import Argument
 from f2wse.psyclone.rewrite.pointers import bounds_of, without_pointers
+from f2wse.psyclone.rewrite.table_copies import without_copied_tables
 
 ZERO = integer(0)
 
@@ -56,7 +57,8 @@ def inline(context: Context, procedure: Scope, arguments: Sequence[Argument]) ->
         _unless(fact.condition, fact.origin, expander.give_up)
         for fact in expander.assumptions.needed.values()
     ]
-    body = _with_buffers((*checks, *without_pointers(body)))
+    tables = {symbol for symbol, argument in actuals.items() if argument.extents}
+    body = without_copied_tables(_with_buffers((*checks, *without_pointers(body))), tables)
     return Inlined(body, actuals, expander.give_up, expander.origin, expander.obstacles)
 
 

@@ -1,7 +1,6 @@
 """From an inlined kernel to its nests over the grid."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from itertools import groupby, product
 from math import isfinite
 from typing import TypeVar
@@ -12,13 +11,13 @@ from f2wse.fortran.tree import INTEGER, Assignment, Expr, Literal, Statement
 from f2wse.loopir import nodes as loopir
 from f2wse.loopir.affine import minus, plus
 from f2wse.loopir.nodes import Block, Declined, Storage, Store
-from f2wse.psyclone.kernel.arguments import Role
-from f2wse.psyclone.kernel.function_spaces import layout_of
+from f2wse.psyclone.kernel.arguments import Role, layouts_of
 from f2wse.psyclone.kernel.stencils import Room
 from f2wse.psyclone.rewrite.binding import DofBinder, PointBinder
 from f2wse.psyclone.rewrite.dead_code import gives_up, traced, without_marks
-from f2wse.psyclone.rewrite.dofmaps import ColumnBinder, HoldsAddress, NeedsNdf
-from f2wse.psyclone.rewrite.grid import ONE, Grid, Nest, halo_of
+from f2wse.psyclone.rewrite.dofmaps import ColumnBinder, HoldsAddress, NeedsNdf, TooFewDofs
+from f2wse.psyclone.rewrite.gathers import gather
+from f2wse.psyclone.rewrite.grid import ONE, Case, Grid, Nest, halo_of
 from f2wse.psyclone.rewrite.grid_code import fingerprint
 from f2wse.psyclone.rewrite.inline import Inlined
 
@@ -27,16 +26,16 @@ MOST_VERSIONED_SPACES = 3
 LARGEST_GRID = 1200  # statements in all nests; more take minutes to translate, and seldom fit a PE
 
 
-def rewrite(inlined: Inlined, depth: int | None, closed_edges: bool) -> Grid:
-    """Without a `depth`, it takes the least at which the body reads a neighbour. Raises Declined."""
+def rewrite(inlined: Inlined, case: Case) -> Grid:
+    """Raises Declined."""
     roles = {argument.role for argument in inlined.actuals.values()}
-    if Role.MAP in roles:
-        rewriter = _ColumnRewriter(inlined)
-        depth = (depth or rewriter.least_depth()) if Role.STENCIL_MAP in roles else 0
-        grid = rewriter.grid(depth, closed_edges and depth > 0)
+    if Role.NLAYERS in roles:
+        rewriter = _ColumnRewriter(inlined, case)
+        depth = (case.depth or rewriter.least_depth()) if Role.STENCIL_MAP in roles else 0
+        grid = rewriter.grid(depth, case.closed_edges and depth > 0)
         reached = rewriter.reached
     else:
-        grid = Grid(inlined.give_up)
+        grid = Grid(inlined.give_up, case=case)
         if Role.POINT in roles:
             east, north = ((grid.size(f"{axis}start"), grid.size(f"{axis}stop")) for axis in "xy")
         else:
@@ -46,6 +45,7 @@ def rewrite(inlined: Inlined, depth: int | None, closed_edges: bool) -> Grid:
         grid.nests = [Nest(TRUE, east, north, without_marks(trace), trace)]
         reached = _assignments(trace, grid)
     _vet(grid, inlined)
+    gather(grid, inlined.origin)
     grid.left_out = tuple(statement.line for statement in _assignments(inlined.body, grid) - reached)
     return grid
 
@@ -80,21 +80,22 @@ def _vet(grid: Grid, inlined: Inlined) -> None:
         raise Declined(Code.UNSUPPORTED, reason, stop or inlined.origin)
     for columns, array in grid.arrays.items():
         if array in written and columns.space:
-            name, layout = columns.field.name, layout_of(columns.space)
+            name = columns.field.name
             same = [(c, a) for c, a in grid.arrays.items() if c.field == columns.field and a in accesses]
             if any(halo_of(accesses[other]) for _, other in same):
                 raise Declined(
                     Code.DEPENDENCE, f"it sets {name}, and reads it in other cells", inlined.origin
                 )
-            if (layout and layout.shared) or any(other.space != columns.space for other, _ in same):
+            if any(other.space != columns.space for other, _ in same):
                 raise Declined(
-                    Code.DOFMAP, f"it sets {name} through the dofmap of another space", inlined.origin
+                    Code.DOFMAP, f"it sets {name} through the dofmaps of two spaces", inlined.origin
                 )
 
 
 class _ColumnRewriter:
-    def __init__(self, inlined: Inlined) -> None:
-        self.inlined = inlined
+    def __init__(self, inlined: Inlined, case: Case) -> None:
+        self.inlined, self.case = inlined, case
+        self.layouts = layouts_of(inlined.actuals.values(), case.spaces)
         self.twins: dict[Storage, Storage] = {}
         self.versioned: list[str] = []
         self.overreaches = False
@@ -103,16 +104,20 @@ class _ColumnRewriter:
     def least_depth(self) -> int:
         for depth in range(1, DEEPEST_GUESSED_STENCIL + 1):
             self.overreaches = False
-            with suppress(Declined):
+            try:
                 grid = self.grid(depth, closed_edges=False)
-                accesses = grid.accesses()
-                if not self.overreaches and any(halo_of(accesses.get(a, [])) for a in grid.arrays.values()):
-                    return depth
+            except TooFewDofs:
+                raise
+            except Declined:
+                continue
+            accesses = grid.accesses()
+            if not self.overreaches and any(halo_of(accesses.get(a, [])) for a in grid.arrays.values()):
+                return depth
         return 1
 
     def grid(self, depth: int, closed_edges: bool) -> Grid:
         while True:
-            grid = Grid(self.inlined.give_up, depth=depth, closed_edges=closed_edges)
+            grid = Grid(self.inlined.give_up, [], self.case, self.layouts, depth, closed_edges)
             self.reached = set()
             try:
                 for counts in product((1, 2), repeat=len(self.versioned)):
@@ -129,8 +134,7 @@ class _ColumnRewriter:
 
     def _nests(self, grid: Grid, ndfs: Mapping[str, int]) -> Iterator[Nest]:
         """One for each rectangle of cells for which the body comes out the same."""
-        counts = (a for a in self.inlined.actuals.values() if a.role is Role.NDF and a.space in ndfs)
-        condition = both(*(apply("eq", grid.scalar(a), integer(ndfs[a.space])) for a in counts))
+        condition = both(*(apply("eq", grid.ndf(space), integer(ndf)) for space, ndf in ndfs.items()))
         across, up = _bands(grid, "nx", "west", "east"), _bands(grid, "ny", "south", "north")
         bodies: dict[str, tuple[Block, Block]] = {}
 

@@ -8,7 +8,9 @@ module argument_mod
     enumerator :: gh_min, gh_max, gh_basis, gh_diff_basis, gh_evaluator, gh_quadrature_xyoz
     enumerator :: gh_quadrature_face, gh_quadrature_edge, gh_fine, gh_coarse, cell_column
     enumerator :: owned_cell_column, halo_cell_column, owned_and_halo_cell_column, domain, dof, owned_dof
-    enumerator :: any_w2
+    enumerator :: normals_to_faces, normals_to_horizontal_faces, normals_to_vertical_faces, adjacent_face
+    enumerator :: outward_normals_to_faces, outward_normals_to_horizontal_faces
+    enumerator :: outward_normals_to_vertical_faces, any_w2
     enumerator :: any_space_1, any_space_2, any_space_3, any_space_4, any_space_5, any_space_6, any_space_7
     enumerator :: any_space_8, any_space_9, any_space_10
     enumerator :: any_discontinuous_space_1, any_discontinuous_space_2, any_discontinuous_space_3
