@@ -1,8 +1,8 @@
 """Runs `python -m f2wse...` as a fork of one process that has imported f2wse already.
 
 Starting Python and importing would take half of a small program's time. Each command still has a process of
-its own, with the arguments, environment, folder and open files of the stand-in that asked for it. Signals do
-not reach it, but it ends when the stand-in does.
+its own, with the arguments, environment, folder and open files of the stand-in that asked for it. Signals and
+limits do not reach it, but it ends when the stand-in does.
 """
 
 import atexit
@@ -31,7 +31,7 @@ files = [int(name) for name in posix.listdir("/proc/self/fd")]
 files = [n for n in files if posix.access(f"/proc/self/fd/{{n}}", 0)]
 server = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)
 server.connect({address!r})
-request = marshal.dumps((sys.argv, posix.environ, posix.getcwd(), files))
+request = marshal.dumps((sys.argv, posix.environ, posix.getcwd(), posix.getppid(), files))
 rights = b"".join(n.to_bytes(4, sys.byteorder) for n in files)
 server.sendmsg([request], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, rights)])
 status = int(server.recv(8) or 1)
@@ -98,11 +98,12 @@ def _watch(link: socket.socket) -> None:
     message, received, _, _ = socket.recv_fds(link, 1 << 20, _MOST_FILES)
     if not (command := os.fork()):
         link.close()
-        words, environment, folder, numbers = marshal.loads(message)
+        words, environment, folder, parent, numbers = marshal.loads(message)
         _adopt(received, numbers)
         os.environb.clear()
         os.environb.update(environment)
         os.chdir(folder)
+        os.getppid = lambda: parent  # the launcher finds a moved folder by its parent's executable
         os._exit(_run(words))
     for file in received:
         os.close(file)

@@ -15,7 +15,6 @@ from f2wse.folder.options import Options
 from f2wse.ir.kernel import Kernel
 from f2wse.ir.nodes import Field, Intent, Region, Scalar, Source, Table
 from f2wse.ir.refusal import Refusal
-from f2wse.ir.text import IRSyntaxError, parse_region
 from f2wse.ir.verify import InvalidRegion, verify
 from f2wse.ir.walk import statements
 from f2wse.splice.procedures import module, procedure
@@ -69,6 +68,8 @@ def _read(file: KernelFile, sizes: Mapping[str, int]) -> list[Kernel]:
         from f2wse.mlir.reader import read_kernels
 
         return read_kernels(file.text, str(file.path))
+    from f2wse.ir.text import IRSyntaxError, parse_region  # which loads lark, as Fortran need not
+
     try:
         region = parse_region(file.text, str(file.path))
         verify(region)

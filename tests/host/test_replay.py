@@ -138,7 +138,7 @@ def test_the_launcher_runs_out_of_memory(tmp_path):
     # The program needs 300 MB at most, and the launcher cannot even load NumPy in 40.
     for kilobytes, size, message in [(500_000, "5000", "[out-of-memory]"), (40_000, "9", "[launcher-error]")]:
         command = ["sh", "-c", f"ulimit -v {kilobytes}; exec out/app"]
-        done = support.succeed(command, tmp_path, size, OPENBLAS_NUM_THREADS="1")
+        done = support.succeed(command, tmp_path, size, OPENBLAS_NUM_THREADS="1", **support.FRESH)
         support.assert_same_output(run.expected, done.stdout)
         assert message in done.stderr and "Traceback" not in done.stderr
 
