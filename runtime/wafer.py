@@ -14,7 +14,7 @@ VALUES: dict[str, Any] = {"f32": np.float32, "f64": np.float64, "i32": np.int32,
 STORED: dict[str, Any] = {"f32": np.float32, "f64": np.float32, "i32": np.int32, "bool": np.int32}
 ROLES = ("y", "x", "z")  # the order of memcpy's ROW_MAJOR: rows of PEs, PEs, words
 STAND_IN, STAND_INS = 2.0**128, 2**24  # whole multiples of the first, below the second, are stand-ins
-HAS_LOST, HAS_UNDERFLOWED = 1, 2  # the flags of pair.csl
+HAS_LOST, HAS_UNDERFLOWED, HAS_OVERFLOWED = 1, 2, 4  # the flags of pair.csl
 UNDERFLOW = "f2wse_underflow"  # `get` says whether a product of pairs has underflowed since the start
 
 
@@ -74,7 +74,8 @@ class Wafer:
             "nonblock": False,
         }
         self.launches = self.bytes_to_device = self.bytes_from_device = 0
-        self.paused = self.has_underflowed = False
+        self.paused = False
+        self.flags = 0  # of all PEs, since the start
         self.pending: dict[str, Any] = {}
         self.words = {kind: np.zeros(count, STORED[kind]) for kind, count in manifest["words"].items()}
         self.changed: set[str] = set()  # the kinds of words that the device has yet to get
@@ -88,7 +89,7 @@ class Wafer:
 
     def get(self, name: str) -> Any:
         if name == UNDERFLOW:
-            return np.bool_(self.has_underflowed)
+            return np.bool_(self.flags & HAS_UNDERFLOWED)
         if name in self.pending:
             return self.pending[name]
         if name in self.manifest["fields"]:
@@ -122,10 +123,7 @@ class Wafer:
             stop = self._launch()
             self.paused = stop["kind"] in ("call-out", "page")
             if "flags" in self.manifest:
-                width, height = self.manifest["pes"]
-                flags = self._fetch(self.manifest["flags"], width, height, 1, np.int32)
-                self.has_underflowed |= bool((flags & HAS_UNDERFLOWED).any())
-                self._stop_if((flags & HAS_LOST).any())
+                self._take_flags(stop["kind"] == "finished")
             if stop["kind"] == "fault":
                 raise Fault(stop["reason"])
             if stop["kind"] != "page":
@@ -141,7 +139,7 @@ class Wafer:
     def _reset(self) -> None:
         for name in self.manifest["tables"]:
             self.kept.pop(f"t_{name}", None)
-        self.has_underflowed = False
+        self.flags = 0
         for words in self.words.values():
             words[:] = 0
         for number, name in enumerate(self.manifest["swapped"]):
@@ -158,6 +156,15 @@ class Wafer:
         for kind, words in used.items():
             words[:] = self._fetch(f"host_{kind}", 1, 1, words.size, words.dtype)
         return self.manifest["stops"][self._word("status")]
+
+    def _take_flags(self, has_finished: bool) -> None:
+        width, height = self.manifest["pes"]
+        flags = self._fetch(self.manifest["flags"], width, height, 1, np.int32)
+        self.flags |= int(np.bitwise_or.reduce(flags))
+        self._stop_if(bool(self.flags & HAS_LOST))
+        if has_finished and self.flags & HAS_OVERFLOWED:  # a field may be fetched too late for a fault
+            for name in self.manifest["fields"]:
+                self._fetch_field(name)
 
     def _values(self, words: Any, kind: str) -> Any:
         self._stop_if(kind == "f64" and not np.isfinite(words[..., 1]).all())

@@ -19,10 +19,9 @@ def play(device, fault, script):
                 seen += [(f"{name} at call-out {number}", value.copy()) for name, value in values.items()]
                 for name in writes:
                     device.put(name, (values[name] / 2).astype(values[name].dtype))
+            seen += [(name, device.get(name).copy()) for name in script["outputs"]]
         except fault as error:
             seen.append(("fault", str(error)))
-        else:
-            seen += [(name, device.get(name).copy()) for name in script["outputs"]]
     return seen
 
 

@@ -19,6 +19,7 @@ from f2wse.ir.walk import subexpressions
 from f2wse.passes.cells import varies
 
 SHORT_DIVISOR = 2**12  # one with no more digits than this has exact products with both halves of an f32
+STAND_IN, STAND_INS = 2.0**128, 2**24  # a value beyond the range travels as one of so many multiples of it
 TO_INTEGER = frozenset({"int", "ifloor", "iceil", "nint"})
 _ROUTINES = frozenset({"add", "quick_add", "mul", "min", "max", "sign", "neg", "abs", "gt", "ge", "eq"})
 _COMMUTING = frozenset({"add", "quick_add", "mul", "eq"})
@@ -27,9 +28,10 @@ _PASSING = frozenset({"neg", "abs", "min", "max", "sign", "floor", "ceil"})  # t
 
 
 def split(value: float) -> tuple[float, float]:
-    """The high and the low word, as runtime/wafer.py makes them. Beyond the range, the largest stand-in."""
+    """The high and the low word, as runtime/wafer.py makes them."""
     if not fits(value, Type.REAL):
-        return math.copysign(math.inf, value), -math.copysign(1, value)
+        multiple = max(1, round(min(abs(value) / STAND_IN, STAND_INS - 1)))
+        return math.copysign(math.inf, value), math.copysign(STAND_INS - multiple, -value)
     high = _nearest(value)
     value = high + _nearest(value - high) if value else value
     high = _nearest(value)

@@ -6,10 +6,11 @@ runtime/csl/interpreter.csl describes the format.
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
+from itertools import accumulate, islice
 from typing import Any, NamedTuple
 
 from f2wse.backend.allocate.code_size import DSD_OPERATION_BYTES, OPERATOR_BYTES
@@ -113,7 +114,7 @@ class Bytecode:
         self.words = Words()
         self.box: Name | None = None  # the one that holds at the end of the bytecode so far
         self.rank = 1
-        self.slot_words = self.slot_count = 1
+        self.slots = Counter({0: 1})  # the words of each
         self.waits = False
         self.boxes, self.vectors, self.strides = Rows(), Rows(), Rows()
         self.routines, self.conditions, self.buffers = Arms(self.size), Arms(self.size), Arms(self.size)
@@ -125,7 +126,7 @@ class Bytecode:
 
     @property
     def slots_words(self) -> int:
-        return self.slot_words * self.slot_count
+        return self.slots.total()
 
     def stretch(self, steps: Sequence[Step], waits: bool) -> int:
         """Where its bytecode starts. One that `waits` ends by going to a piece, and any other returns."""
@@ -178,8 +179,7 @@ class Bytecode:
             for slot, operand in enumerate(each.vectors, each.first_slot or 0):
                 planes = width(self.dsds.arrays[operand.array].type)
                 if each.first_slot is not None and (planes > 1 or not _is_one_run(operand, order)):
-                    self.slot_words = max(self.slot_words, planes * math.prod(side.most for side in order))
-                    self.slot_count = max(self.slot_count, slot + 1)
+                    self.slots |= Counter({slot: planes * math.prod(side.most for side in order)})
             names = [self.vector(operand, order) for operand in each.vectors]
             lines.append(encoded(each.routine, *names, *each.scalars))
         return lines
@@ -390,12 +390,14 @@ class Bytecode:
         }
         head, end = constant_array("bytecode", "u16", self.words.count, [], size)
         arguments: dict[str, object] = {"rank": self.rank, "holds": "holds", "address": "address"}
-        arguments |= {name: f"&{name}" for name in ("bytecode", "arities", "boxes", "strides")}
-        arguments |= {"vectors": "&operands", "slot_words": self.slot_words, "slot_count": self.slot_count}
+        arguments |= {name: f"&{name}" for name in ("bytecode", "arities", "boxes", "strides", "slot_starts")}
+        arguments |= {"vectors": "&operands", "slot_words": self.slots_words}
+        starts = [0, *accumulate(self.slots[slot] for slot in range(max(self.slots)))]
         return [
             Paragraph(["// Bytecode, as interpreter.csl describes it.", *self.routines.numbers(), *reasons]),
             Paragraph(constant_array("arities", "i16", 3 * len(arities), arities, size)),
             *(Paragraph(arms.function(signature)) for signature, arms in functions.items() if arms.entries),
+            Paragraph(constant_array("slot_starts", "i16", len(starts), [f"{n}," for n in starts], size)),
             Paragraph(self.strides.lines("strides", 1 + self.rank, size)),
             Paragraph(self.vectors.lines("operands", 3, size)),
             Paragraph(self.boxes.lines("boxes", 1 + 2 * self.rank, size)),

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 _SMALLEST_NORMAL = np.finfo(np.float32).smallest_normal
+_ZERO = np.float32(0)
 _BELOW_TIE = np.array((1 << 28) - 1)  # the bits of an f64 that are zero if it lies halfway between two f32
 _TIE = np.array(1 << 28)
 _TIE_AND_BELOW = np.array((1 << 29) - 1)
@@ -64,9 +65,11 @@ def _may_tie(total: Any, bits: Any) -> bool:
 
 def flushed(value: Any) -> Any:
     """A subnormal f32 becomes a zero of the same sign. Any other value stays."""
-    if getattr(value, "dtype", None) != np.float32:
+    if type(value) is np.float32:  # NumPy's functions are slow on scalars
+        return value * _ZERO if abs(value) < _SMALLEST_NORMAL else value
+    if type(value) is not np.ndarray or value.dtype != np.float32:
         return value
-    return np.where(np.abs(value) < _SMALLEST_NORMAL, np.copysign(np.float32(0), value), value)[()]
+    return np.where(np.abs(value) < _SMALLEST_NORMAL, value * _ZERO, value)[()]
 
 
 def flushing(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -74,8 +77,12 @@ def flushing(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *operands: flushed(function(*map(flushed, operands)))
 
 
+def _flushing_operator(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    return lambda left, right: flushed(function(flushed(left), flushed(right)))
+
+
 FLUSHING_OPERATORS = {
-    symbol: flushing(getattr(operator, name))
+    symbol: _flushing_operator(getattr(operator, name))
     for symbol, name in {
         **{"+": "add", "-": "sub", "*": "mul", "/": "truediv"},
         **{"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"},
