@@ -25,6 +25,7 @@ MOST_NAMES = 4  # of arrays in a message
 
 _COMPACT_NOTE = "vector code would not fit beside the arrays, so the PEs run slower loops over single cells"
 _BYTECODE_NOTE = "straight code would not fit beside the arrays, so the PEs run slower bytecode"
+_SINGLE_HINT = "; with --precision single, both code and arrays are smaller"
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +64,8 @@ def compile_region(region: Region, sizes: Mapping[str, int], target: Target) -> 
                 return Program(files, pes, attempt.needed, notes, code, listing, used, cost)
             misfits.append(attempt)
     nearest = min(misfits, key=lambda misfit: misfit.needed - misfit.room)
-    raise Refusal(Code.DOES_NOT_FIT, _misfit(region, nearest), region.source)
+    has_pairs = any(array.type is Type.DOUBLE for array in region.fields)
+    raise Refusal(Code.DOES_NOT_FIT, _misfit(region, nearest) + _SINGLE_HINT * has_pairs, region.source)
 
 
 def _separated(passes: Mapping[Pass, Region]) -> tuple[Mapping[Pass, Region], Grid]:

@@ -7,6 +7,7 @@ from backend.test_colours import SWEEPS, sweep
 
 from f2wse.backend import compile_region
 from f2wse.backend.target import Target
+from f2wse.ir.refusal import Refusal
 
 
 def long_step(statements, fields=5):
@@ -86,3 +87,12 @@ def test_planes_and_strides_that_a_mem1d_dsd_cannot_take(monkeypatch, tmp_path):
 def test_red_and_black(monkeypatch, tmp_path):
     as_bytecode(monkeypatch)
     compare(sweep(SWEEPS["wet"][1]), tmp_path, Target(fabric=(2, 2)))
+
+
+@pytest.mark.parametrize(("change", "has_hint"), [(str, False), (in_double, True)])
+def test_what_does_not_fit_is_told_apart(change, has_hint):
+    text = "field inout u: f32[1:200, 1:140]\napply u over [2:200, 1:140] = 0.5 * u[$0-1, $1]"
+    region = region_of(2, change(text))
+    with pytest.raises(Refusal, match=r"need [\d,]+ bytes .* beside about [\d,]+ of code") as refusal:
+        compile_region(region, {}, Target(fabric=(1, 1)))
+    assert ("--precision single" in refusal.value.reason) == has_hint
