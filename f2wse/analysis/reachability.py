@@ -23,14 +23,17 @@ def procedures_run_by(statements: Iterable[Statement]) -> list[Scope]:
     return list(found)
 
 
-def entry_points(program: Program, dispatch: Dispatch, required: Iterable[Scope]) -> list[Scope]:
+def entry_points(
+    program: Program, dispatch: Dispatch, required: Iterable[Scope], is_whole: bool
+) -> list[Scope]:
     """The main program, and then what may be called in a way that cannot be followed.
 
     Without a main program the files are a library, and anything may be called from outside. The
-    `required` procedures count as called.
+    `required` procedures count as called. If the program `is_whole`, the code that was not given is taken
+    for libraries, which use none of its modules.
     """
     units = [unit for unit in program.units if unit.body]
-    live = _may_run(program, dispatch, [program.main, *required]) if program.main else set(units)
+    live = _may_run(program, dispatch, [program.main, *required], is_whole) if program.main else set(units)
     called = set(procedures_run_by(s for unit in live for s in unit.body))
     entries = [unit for unit in units if unit in live and unit not in called]
     reached = {*entries, *procedures_run_by(s for unit in entries for s in unit.body)}
@@ -38,7 +41,10 @@ def entry_points(program: Program, dispatch: Dispatch, required: Iterable[Scope]
     return sorted(entries, key=lambda unit: unit is not program.main)
 
 
-def _may_run(program: Program, dispatch: Dispatch, roots: Iterable[Scope]) -> set[Scope]:
+def _may_run(program: Program, dispatch: Dispatch, roots: Iterable[Scope], is_whole: bool) -> set[Scope]:
+    def may_be_called_back(unit: Scope) -> bool:
+        return unit.parent is None or "bind" in unit.attributes if is_whole else is_visible_outside(unit)
+
     def named_in(lines: Iterable[Line]) -> list[Scope]:
         words = {word for line in lines for word in re.findall(r"[a-z]\w*", line.text.lower())}
         return [unit for unit in program.units if unit.name in words]
@@ -60,7 +66,7 @@ def _may_run(program: Program, dispatch: Dispatch, roots: Iterable[Scope]) -> se
                     pending += named_in(statement.lines) + dispatch.candidates("operator()")
                     pending += dispatch.candidates("assignment(=)")
                 elif not call.procedure and _leaves_the_files(call, statement.scope, dispatch):
-                    pending += filter(is_visible_outside, program.units)
+                    pending += filter(may_be_called_back, program.units)
     return found
 
 

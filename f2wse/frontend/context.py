@@ -13,7 +13,7 @@ from f2wse.analysis.reachability import entry_points
 from f2wse.analysis.sealing import seal
 from f2wse.fortran.program import Program
 from f2wse.fortran.source import Directive, SourceFile
-from f2wse.fortran.tree import Block, Statement
+from f2wse.fortran.tree import Block, Scope, Statement
 from f2wse.frontend.given_sizes import GivenSizes
 from f2wse.frontend.history import Snapshot
 
@@ -44,8 +44,13 @@ class Context:
         self._default_effects: dict[Block, DefaultEffects] = {}
         self._regions: dict[str, Statement] = {}
         self.directives = {s: d.text for file in program.files for d, s in self.directed(file) if s}
+        self.entry_points: list[Scope] = []
+        self.find_entry_points(is_whole=False)
+
+    def find_entry_points(self, is_whole: bool) -> None:
+        """They only say where to look for regions, so a wrong guess of `is_whole` changes no result."""
         required = (s.scope.unit for s, text in self.directives.items() if text == "offload")
-        self.entry_points = entry_points(program, self.effects.dispatch, required)
+        self.entry_points = entry_points(self.program, self.effects.dispatch, required, is_whole)
 
     def default_effects(self, region: Block) -> DefaultEffects:
         if region not in self._default_effects:

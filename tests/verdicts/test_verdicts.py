@@ -83,3 +83,31 @@ def test_no_loop_of_the_traps_is_left_without_a_verdict(case):
 def test_a_procedure_moves_only_if_something_may_call_it(rest, is_offloaded, tmp_path):
     found = search(support.write(tmp_path, SPARE + rest))
     assert (len(found.regions), found.declined) == (is_offloaded, [])
+
+
+@pytest.mark.parametrize(
+    ("work", "regions"), [("", ["spare"]), ("u(2:, :) = u(:11, :) + u(2:, :)", ["main"])]
+)
+def test_a_library_that_a_whole_program_calls_uses_none_of_its_modules(work, regions, tmp_path):
+    text = f"""
+        module kernels
+        contains{SPARE}
+        end module
+        program main
+          real :: u(12, 9)
+          call library(u)
+          do n = 1, 3
+            {work}
+          end do
+          print *, u
+        end program
+    """
+    found = search(support.write(tmp_path, text))
+    assert [lifted.statements[0].scope.unit.name for lifted in found.regions] == regions
+
+
+def test_a_note_lists_only_the_first_lines_of_many(tmp_path):
+    prints = "".join(f"print *, n + {k}\n" for k in range(40))
+    text = SPARE.replace("end do", prints + "end do")
+    (note,) = search(support.write(tmp_path, text)).notes
+    assert "40 statements" in note.text and "17, 18, 19 and 25 more:" in note.text

@@ -27,7 +27,7 @@ from f2wse.frontend.search.prefilter import (
     runs_over_grid,
 )
 from f2wse.frontend.search.spellings import with_spellings
-from f2wse.frontend.search.stencils import marches, repeats_stencil, runs_stencil
+from f2wse.frontend.search.stencils import has_time_loop, marches, repeats_stencil, runs_stencil
 from f2wse.frontend.search.verdicts import LOOPS, Findings, Verdicts
 from f2wse.frontend.stages import AlongGrid
 from f2wse.frontend.to_stencil.candidate import Candidate
@@ -50,6 +50,8 @@ class _Place:
 
 def find_regions(context: Context, vet: Callable[[Region], None]) -> Findings:
     """`vet` raises Refusal for a region that the backend cannot take. Raises InputError."""
+    if (main := context.program.main) and has_time_loop(main, context.effects):
+        context.find_entry_points(is_whole=True)
     search = _Search(context, vet)
     search.run()
     found = search.verdicts.findings()

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
+from f2wse.analysis.effects import EffectTable
 from f2wse.analysis.reachability import procedures_run_by
 from f2wse.fortran import tree
 from f2wse.fortran.tree import Designator, Expr, Scope, Statement, Symbol, Triplet
-from f2wse.frontend.search.prefilter import runs_over_grid
+from f2wse.frontend.search.prefilter import may_be_time_loop, runs_over_grid
 
 
 def stencils_in(statements: Iterable[Statement]) -> list[tree.Assignment]:
@@ -40,6 +41,12 @@ def repeats_stencil(loop: Statement) -> bool:
     nodes = (n for s in tree.walk(loop.body) for e in tree.expressions(s) for n in tree.subexpressions(e))
     picks = (s for n in nodes if isinstance(n, Designator | tree.Invocation) for s in tree.operands(n))
     return not any(_uses(subscript, symbol) for subscript in picks for symbol in counter)
+
+
+def has_time_loop(main: Scope, effects: EffectTable) -> bool:
+    """Around a stencil, itself or through calls."""
+    inside = (s for unit in (main, *procedures_run_by(main.body)) for s in tree.walk(unit.body))
+    return any(may_be_time_loop(s, effects) and runs_stencil([s]) and not runs_along_grid(s) for s in inside)
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import groupby
+from operator import itemgetter
 
 from f2wse.codes import Code
 from f2wse.diagnostics import Diagnostic, Level
@@ -18,6 +20,7 @@ from f2wse.loopir.nodes import CallOut, Declined, source_of
 
 LOOPS = tree.Do | tree.While | tree.Concurrent
 MOST_LISTED = 3  # call-outs of a region that get a note each, and causes that one note for more names
+MOST_LINES = 15  # that a note lists
 
 
 @dataclass(slots=True)
@@ -227,8 +230,10 @@ def _unusual_notes(region: Source, hosts: Sequence[CallOut]) -> Iterator[Diagnos
 def _lines(sources: Sequence[Source], home: str) -> str:
     """Such as `lines 3, 7 and io.f90:12, 20`."""
     files = sorted({source.file for source in sources}, key=lambda file: (file != home, file))
-    numbers = {file: sorted({source.line for source in sources if source.file == file}) for file in files}
-    return " and ".join(
+    places = [(file, line) for file in files for line in sorted({s.line for s in sources if s.file == file})]
+    numbers = {file: [line for _, line in own] for file, own in groupby(places[:MOST_LINES], itemgetter(0))}
+    parts = [
         (f"line{'s' * (len(own) > 1)} " if file == home else f"{file}:") + ", ".join(map(str, own))
         for file, own in numbers.items()
-    )
+    ]
+    return " and ".join(parts + [f"{len(places) - MOST_LINES} more"] * (len(places) > MOST_LINES))
