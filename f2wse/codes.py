@@ -213,8 +213,8 @@ class Code(StrEnum):
     CLOSE_CALL = (
         "close-call",
         Topic.HOST,
-        "The loop is offloaded, but a test of real(8) values may come out differently in 32 bits",
-        "Use integers, or a tolerance that single precision can reach.",
+        "The last digits of real(8) may decide a test, and [the device lacks them](precision.md#thresholds)",
+        "Use integers, or move the threshold by half a step.",
     )
     CALL_OUT = (
         "call-out",
@@ -402,7 +402,7 @@ class Code(StrEnum):
         "The machine that runs the program has too little memory for a copy of the arrays",
         "Free some, or use a smaller grid.",
     )
-    OVERFLOW = "overflow", Topic.RUN, "A value does not fit 32 bits", "Scale the variable."
+    OVERFLOW = "overflow", Topic.RUN, "A value is too large for the device", "Scale the variable."
     OVERLAP = (
         "overlap",
         Topic.RUN,
@@ -431,9 +431,14 @@ class Code(StrEnum):
     UNDERFLOW = (
         "underflow",
         Topic.RUN,
-        "A real(8) value loses digits, or becomes zero, in 32 bits under `--precision single`. For an "
-        "array, or a scalar that the loop changes, the device runs all the same",
-        "Scale the variable, or see with `f2wse check` that it does no harm.",
+        "A result would depend on real(8) values beyond [the range of the device](precision.md#range)",
+        "Choose units in which the values are nearer to 1.",
+    )
+    FEW_DIGITS = (
+        "few-digits",
+        Topic.RUN,
+        "An array has values that are negligible beside its largest, and below the range of the device",
+        "If you need their own digits, as for a logarithm, keep the loop on the host.",
     )
 
     BLAND_INPUT = (
@@ -457,7 +462,7 @@ class Code(StrEnum):
     CHECK_PRECISION = (
         "check-precision",
         Topic.CHECK,
-        "The device differs by more than the tolerance, because it computes in 32 bits",
+        "The device differs by more than the tolerance, because it computes with fewer digits",
         "Accept it with `--tolerance`, or keep the loop on the host.",
     )
     COPY_COST = (

@@ -10,9 +10,11 @@ from f2wse.cli import options as o
 from f2wse.folder.options import Options
 
 Tolerance = Annotated[
-    float,
+    float | None,
     typer.Option(
-        "--tolerance", metavar="X", help="The largest error, relative to a variable's largest value."
+        "--tolerance",
+        metavar="X",
+        help="The largest error, relative to a variable's largest value.",
     ),
 ]
 Steps = Annotated[
@@ -26,7 +28,7 @@ def check(
     context: typer.Context,
     files: o.Files,
     output: o.Output = o.DEFAULT_OUTPUT,
-    tolerance: Tolerance = 1e-4,
+    tolerance: Tolerance = None,
     steps: Steps = None,
     *,
     options: Options,
@@ -39,7 +41,7 @@ def check(
     from f2wse.driver.translator import translate_files
     from f2wse.host.toolchain import require_tools
 
-    if not 0 <= tolerance < math.inf:
+    if not 0 <= (tolerance or 0) < math.inf:
         raise typer.BadParameter("the tolerance is a number from 0 up")
     settings = o.run_settings(options, device_given=context.params["device"] is not None)
     if settings.device == "host":

@@ -22,7 +22,7 @@ _VERDICTS = {
     "unknown": "DIFFERS",
 }
 _CAUSES = {
-    "precision": "single precision explains this, and the translation is not at fault; "
+    "precision": "the device's rounding explains this, and the translation is not at fault; "
     "accept it with --tolerance, or keep the loop on the host with `!$f2wse host`",
     "front-end": "rounding does not explain this: the translation is at fault, since region.sir in 64 bits "
     "differs from the original too; please report it",
@@ -37,26 +37,26 @@ def check_program(
     translation: Translation,
     settings: Settings,
     arguments: Sequence[str],
-    tolerance: float,
+    tolerance: float | None,
     steps: int | None,
 ) -> bool:
     """Prints the table on stdout, after the program's own output, and messages on stderr."""
     app = build(translation)
-    findings = Findings(settings.device, tolerance, [])
     with tempfile.NamedTemporaryFile(prefix="f2wse-") as result:
         request = CheckRequest(tolerance, steps, result.name)
+        findings = Findings(settings.device, request.single_tolerance, [])
         status = _run([str(app), *arguments], {**program_environment(settings), VARIABLE: request.encode()})
         if data := result.read():
             findings = decode(data)
     replace_file(translation.folder / CHECK_NAME, findings.encode())
     for region in (region for region in findings.regions if region.visits):
-        print("", *_table(region), sep="\n", flush=True)
+        print("", *_table(region), *_single(region, findings.tolerance), sep="\n", flush=True)
     messages = list(_messages(findings, translation, status))
     for message in messages:
         print(message, file=sys.stderr)
     passed = not any(message.level == "error" for message in messages)
     extent = f", which ended the program after {_count(steps, 'step')}" if steps and findings.stopped else ""
-    verdict = f"passed within {tolerance:g}" if passed else "FAILED"
+    verdict = f"passed within {_tolerances(findings)}" if passed else "FAILED"
     print(f"\nThe check on the device {findings.device}{extent}{extent and ','} {verdict}.")
     return passed
 
@@ -92,6 +92,19 @@ def _table(region: RegionFindings) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows if region.variables else ():
         yield "  " + "  ".join(map(str.ljust, row, widths)).rstrip()
+
+
+def _tolerances(findings: Findings) -> str:
+    used = {found.tolerance for region in findings.regions for found in region.variables.values()} - {0.0}
+    widest, *others = sorted(used or {findings.tolerance}, reverse=True)
+    return f"{widest:g}" + "".join(f", and {other:g} in real(8)" for other in others)
+
+
+def _single(region: RegionFindings, tolerance: float) -> Iterator[str]:
+    if (error := region.single_error) is not None:
+        verdict = "would do" if error <= tolerance else "would not do"
+        how = f"errors of up to {error:.1e}" if error < 1 else "other results altogether"
+        yield f"  --precision single {verdict} on this input: it gives {how}"
 
 
 def _messages(findings: Findings, translation: Translation, status: int) -> Iterator[Diagnostic]:

@@ -24,7 +24,7 @@ from f2wse.ir.spelling import nominal_settings
 from f2wse.ir.verify import verify
 from f2wse.passes.aliases import has_aliases
 from f2wse.passes.nominal import Constraints
-from f2wse.precision.narrowing import narrowed
+from f2wse.precision.lowering import lowered
 from f2wse.recursion import deep_recursion
 
 _BY_SIZE = (Code.OUT_OF_BOUNDS, Code.DOES_NOT_FIT, Code.FAILED_CHECK, Code.DIFFERENT_BOUNDS, Code.BAD_SIZE)
@@ -33,7 +33,8 @@ _NO_PROGRAM = Program({}, (0, 0), 0, ())
 
 @dataclass(frozen=True, slots=True)
 class Compiled:
-    region: Region
+    region: Region  # as the device runs it
+    original: Region  # in the source's kinds, as region.sir has it
     statements: tuple[Source, ...]
     program: Program
     files: Files  # of its folder
@@ -91,9 +92,7 @@ class _Compiler:
             if known is region or known == region:
                 return compiled
         verify(region)
-        self.done.append(
-            (region, self._first_that_compiles(narrowed(region) if self.precision == "single" else region))
-        )
+        self.done.append((region, self._first_that_compiles(region)))
         return self.done[-1][1]
 
     def _first_that_compiles(self, region: Region) -> Compiled:
@@ -126,15 +125,20 @@ class _Compiler:
         return _postponed(region, first)
 
     def _compile(self, region: Region) -> Compiled:
-        sizes = sizes_of(region)
-        if self.is_numpy and library_calls(region) and ": f64" in format_region(region):
-            return Compiled(region, (), _NO_PROGRAM, {"region.sir": format_region(region).encode()})
-        program = compile_region(region, sizes, self.target)
-        return Compiled(region, (), program, region_files(region, sizes, self.target.arch, program))
+        sizes, on_device = sizes_of(region), lowered(region, self.precision)
+        if self.is_numpy and library_calls(region) and ": f64" in format_region(on_device):
+            return Compiled(region, region, (), _NO_PROGRAM, _source_file(region))
+        program = compile_region(on_device, sizes, self.target)
+        files = region_files(on_device, sizes, self.target.arch, program) | _source_file(region)
+        return Compiled(on_device, region, (), program, files)
+
+
+def _source_file(region: Region) -> dict[str, bytes]:
+    return {"region.sir": format_region(region).encode(errors="backslashreplace")}
 
 
 def _postponed(region: Region, reason: Refusal) -> Compiled:
-    return Compiled(region, (), _NO_PROGRAM, {"region.sir": format_region(region).encode()}, reason)
+    return Compiled(region, region, (), _NO_PROGRAM, _source_file(region), reason)
 
 
 def _notes(compiled: Compiled, settings: Settings) -> Iterator[Diagnostic]:

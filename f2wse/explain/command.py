@@ -21,6 +21,7 @@ from f2wse.ir.printer import format_region
 from f2wse.ir.refusal import Refusal
 from f2wse.ir.spelling import nominal_settings
 from f2wse.passes.pipeline import Pass
+from f2wse.precision.narrowing import narrowed
 from f2wse.recursion import deep_recursion
 
 PASSES = ("analysis", *Pass)  # these leave stencil IR
@@ -48,19 +49,22 @@ def explain_files(
             write_own_file(html, page(explanation).encode(), lambda held: signature in held, inputs.paths)
         if explanation and not emit:
             return list(terminal.lines(explanation))
-        texts = list(_exported(product) if emit == MLIR else _emitted(product, emit))
+        texts = list(
+            _exported(product, options.settings.precision) if emit == MLIR else _emitted(product, emit)
+        )
     comment = "//" if emit == MLIR else "#"
     return texts or [f"{comment} Nothing was offloaded; without --emit, explain says why."]
 
 
-def _exported(product: Product) -> Iterator[str]:
+def _exported(product: Product, precision: str) -> Iterator[str]:
     """The whole output is one MLIR file, so all else in it is a comment."""
     from f2wse.mlir.writer import value_name, write_region
 
     def comment(text: str) -> str:
         return "// " + " ".join(text.splitlines())
 
-    for region in (compiled.region for compiled in product.regions):
+    for compiled in product.regions:
+        region = narrowed(compiled.original) if precision == "single" else compiled.original
         yield comment(f"{region.source.file}:{region.source.line}: region {region.name}")
         try:
             text = write_region(region, sizes_of(region))
@@ -105,7 +109,7 @@ def _loop_ir(history: History, wanted: str | None) -> Iterator[str]:
 
 
 def _stencil_ir(compiled: Compiled, wanted: str | None) -> Iterator[str]:
-    text = format_region(compiled.region)
+    text = format_region(compiled.original)
     texts = {"analysis": text} | {name: format_region(form) for name, form in compiled.program.passes.items()}
     for name in PASSES:
         text = texts.get(name, text)

@@ -9,15 +9,25 @@ from f2wse.folder.ledger import as_json
 VARIABLE = "F2WSE_CHECK"  # holds the request, for the launcher
 FORMAT = 1
 
-# "precision" is rounding to 32 bits. The next two are faults: before the IR, and after it.
+TOLERANCE, DOUBLE_TOLERANCE = 1e-4, 1e-10  # by default, for 7 and for 14 digits
+
+# "precision" is rounding on the device. The next two are faults: before the IR, and after it.
 Cause = Literal["precision", "front-end", "device", "unknown"]
 
 
 @dataclass(frozen=True, slots=True)
 class CheckRequest:
-    tolerance: float
+    tolerance: float | None
     steps: int | None
     result: str  # the file for the findings
+
+    @property
+    def single_tolerance(self) -> float:
+        return TOLERANCE if self.tolerance is None else self.tolerance
+
+    @property
+    def double_tolerance(self) -> float:
+        return DOUBLE_TOLERANCE if self.tolerance is None else self.tolerance
 
     def encode(self) -> str:
         return json.dumps(asdict(self))
@@ -36,6 +46,7 @@ class Difference:
     cause: Cause | None  # None within the tolerance
     cancelled: bool = False  # the error is relative to the largest array instead
     spelling: str = ""  # the variable as the user writes it
+    tolerance: float = 0.0  # that it was held to
 
     @property
     def severity(self) -> tuple[int, float]:
@@ -55,6 +66,7 @@ class RegionFindings:
     parting: Difference | None = None  # where the device took another way than the original
     unfinished: str | None = None  # why the device did not finish a visit, the first time
     branches_on_reals: bool = False
+    single_error: float | None = None  # the largest that single precision would give, at most 1
     blind_spots: dict[str, bool] = field(
         default_factory=dict
     )  # for each mistake, whether it would still pass

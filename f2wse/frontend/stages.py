@@ -234,7 +234,7 @@ def to_stencil(draft: Draft) -> Candidate | Stop:
     lifted = lowered(draft.block, shapes, axes, live, draft.live_out, draft.pointers)
     if isinstance(lifted, Restart):
         return lifted
-    lifted = replace(lifted, cautions=tuple(close_calls(live.block, draft.assumptions)))
+    lifted = replace(lifted, cautions=tuple(close_calls(live.block)))
     return candidate(lifted, draft.block, shapes, decisions)
 
 

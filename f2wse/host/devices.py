@@ -16,6 +16,7 @@ from f2wse.folder.errors import DeviceFault, DeviceLost
 from f2wse.folder.manifest import Manifest
 from f2wse.folder.options import Settings
 from f2wse.folder.run_log import RegionLog
+from f2wse.host.doubles.traits import Traits
 from f2wse.host.forecast import LONG_SECONDS, emulated_seconds, most_steps, rough_time
 from f2wse.host.partners import Key, Member, Partners, member_of
 from f2wse.host.residence import Contents, Device, Loaded, MemberDevice
@@ -25,11 +26,15 @@ from f2wse.ir.library import library_calls
 from f2wse.ir.nodes import Region, Source
 from f2wse.ir.reference import load_reference
 from f2wse.ir.refusal import Refusal
+from f2wse.passes.aliases import merged
 from f2wse.passes.joining import Joint, join
 from f2wse.passes.log import MOST_WORDS, with_log
 from f2wse.passes.partial_evaluation import fix_sizes
 from f2wse.passes.pipeline import specialise
 from f2wse.passes.switches import without_dead
+from f2wse.precision.flow import has_doubles
+from f2wse.precision.formats import FORMATS
+from f2wse.precision.lowering import lowered
 
 Note = Callable[[Source, str, Code], None]
 Group = tuple[Member, ...]  # that share one program
@@ -53,6 +58,11 @@ class Program:
     is_edited: bool = False
 
 
+def _bytes(value: Any) -> int:
+    """On a wafer, a logical takes a word."""
+    return int(max(np.asarray(value).itemsize, 4) * np.size(value))
+
+
 class NumpyDevice:
     def __init__(self, region: Region, log: RegionLog) -> None:
         self.module = load_reference(region)
@@ -62,12 +72,12 @@ class NumpyDevice:
         self.homes: Mapping[str, str] | None = {}
 
     def put(self, name: str, value: Any) -> None:
-        self.log.bytes_to_device += 4 * np.size(value)
+        self.log.bytes_to_device += _bytes(value)
         self.reference.put(name, value)
 
     def get(self, name: str) -> Any:
         value = self.reference.get(name)
-        self.log.bytes_from_device += 4 * np.size(value)
+        self.log.bytes_from_device += _bytes(value)
         return value
 
     def first_words(self, table: str, count: int) -> Any:
@@ -86,6 +96,10 @@ class NumpyDevice:
 
     def abandon(self) -> None:
         pass
+
+
+def _switches(region: Region, inputs: Mapping[str, Any]) -> dict[str, int]:
+    return {size.name: int(inputs[size.name]) for size in region.sizes if size.is_switch}
 
 
 class Devices:
@@ -113,6 +127,9 @@ class Devices:
         self.prepared: dict[Group, Program | Refusal] = {}
         self.alive: dict[Group, Device] = {}
         self._live: dict[Key, Region] = {}
+        self._traits: dict[object, Traits | None] = {}
+        is_exact = self.name == "numpy" and settings.precision == "double"
+        self.format = None if is_exact else FORMATS.get(settings.precision)  # of real(8) on the device
         self._fixed: dict[Member, Region | None] = {}
         self.latest: Group = ()
         self.loaded: Loaded | None = None
@@ -121,14 +138,23 @@ class Devices:
         self.expected_seconds = 0.0  # of the emulator, for the visits so far
 
     def live_part(self, region: Region, inputs: Mapping[str, Any]) -> Region:
-        """Without the arms that these values of its switches rule out."""
-        switches = {size.name: int(inputs[size.name]) for size in region.sizes if size.is_switch}
-        if not switches:
-            return region
+        """As the device runs it, and without the arms that these values of its switches rule out."""
+        switches = _switches(region, inputs)
         key = (region.name, tuple(switches.values()))
         if key not in self._live:
-            self._live[key] = without_dead(region, switches)
+            on_device = lowered(region, self.settings.precision) if self.format else region
+            self._live[key] = without_dead(on_device, switches)
         return self._live[key]
+
+    def traits(self, region: Region, inputs: Mapping[str, Any], same: Mapping[str, str]) -> Traits | None:
+        """None if the region has no real(8), or if the device computes that as the host does."""
+        switches = _switches(region, inputs)
+        key = (region.name, tuple(switches.values()), tuple(same.items()))
+        if key not in self._traits:
+            self._traits[key] = None
+            if self.format and has_doubles(source := merged(without_dead(region, switches), same)):
+                self._traits[key] = Traits(source, self.live_part(region, inputs), self.format)
+        return self._traits[key]
 
     def _predicted_part(self, name: str, sizes: Mapping[str, int]) -> Region:
         return self.live_part(self.region(name), sizes)

@@ -139,6 +139,8 @@ class _Walker:
     def reach(self, subscript: ir.Subscript, extent: ir.Range | None) -> Span | None:
         if isinstance(subscript, ir.At):
             return self.span(ir.Range(subscript.position, subscript.position))
+        if isinstance(subscript, ir.Scaled):
+            return None
         assert extent is not None
         return self.span(ir.Range(*(op("add", end, subscript.offset) for end in (extent.low, extent.high))))
 

@@ -7,12 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from f2wse.codes import Code
-from f2wse.host import sentinels
 from f2wse.host.exposure import Span, evaluate, exposed
 from f2wse.host.protocol import Array, Layout
-from f2wse.host.values import narrowed, overflowing, overlap, underflowing
+from f2wse.host.values import narrowed, overlap
 from f2wse.ir.nodes import CallOut, Field, Intent, Region, Scalar, Size, Source, Table, Type
-from f2wse.ir.operators import LARGEST_REAL, SMALLEST_REAL
 from f2wse.ir.refusal import Refusal
 from f2wse.ir.walk import statements, writes
 from f2wse.passes.switches import own_work
@@ -24,11 +22,10 @@ _LARGEST_COUNT = 2**30  # the device only counts an integer(8) scalar on, and th
 
 
 class Guards:
-    def __init__(self, region: Region, inputs: Mapping[str, Array], warn: Warn) -> None:
+    def __init__(self, region: Region, inputs: Mapping[str, Array]) -> None:
         """`inputs` are the first values, in the host's kinds."""
         self.region = region
         self.inputs = inputs
-        self.warn = warn
         items: list[Declaration] = [*region.sizes, *region.scalars, *region.tables, *region.fields]
         self.same: Mapping[str, str] = {}  # for each alias, the field that the device has in its place
         self.declared = {item.name: item for item in items}
@@ -97,63 +94,35 @@ class Guards:
         return writes(own_work(self.region.body))
 
     def narrow(self, name: str, layout: Layout, value: Array, at_start: bool) -> Array:
-        """The value in the device's type."""
-        kind = _type(self.declared[name])
-        narrow, spelled = narrowed(value, kind), self.region.spelled(name)
-        if layout.item_bytes < 8 or kind in (Type.BOOL, Type.DOUBLE):
+        """An integer or a logical in the device's type. A real stays as it is."""
+        if layout.type is Type.REAL:
+            return value
+        narrow = narrowed(value, layout.type)
+        if not layout.is_long:
             return narrow
-        large, small = overflowing(value, narrow), underflowing(value, narrow)
-        if layout.type is Type.INT and not value.ndim and name in self.written:
+        large = np.asarray(value != narrow)
+        if not value.ndim and name in self.written:
             large |= abs(value) >= _LARGEST_COUNT
         if not at_start and name in self.inputs:  # what was harmless at the start still is
-            changed = value != self.inputs[name]
-            large, small = large & changed, small & changed
-        if not large.any() and not small.any():
-            return narrow
-        used: Array | bool = True
-        if not isinstance(self.declared[name], Size):
+            large &= value != self.inputs[name]
+        if large.any() and not isinstance(self.declared[name], Size):
             known = self.integers if at_start else self.sizes
-            used = exposed(self.region, name, self.bounds(name), known, at_start=at_start)
-        if np.any(large & used) and self._is_sentinel(name, value):
-            return np.asarray(np.copysign(LARGEST_REAL, value), np.float32)
-        if np.any(large & used):
-            raise self.refusal(
-                Code.OVERFLOW, f"{spelled} holds {value[large & used][0]}, too large for 32 bits"
-            )
-        if np.any(small & used):
-            text = f"{spelled} holds {value[small & used][0]}, which underflows in single precision"
-            is_constant = not value.ndim and name not in self.written
-            if is_constant and not sentinels.is_a_factor(self.region, name):
-                return np.asarray(np.copysign(SMALLEST_REAL, value), np.float32)  # keeps a divisor off zero
-            if is_constant:
-                raise self.refusal(Code.UNDERFLOW, text)
-            self.warn(self.region.source, text, Code.UNDERFLOW)
+            large &= exposed(self.region, name, self.bounds(name), known, at_start=at_start)
+        if large.any():
+            reason = f"{self.region.spelled(name)} holds {value[large][0]}, too large for 32 bits"
+            raise self.refusal(Code.OVERFLOW, reason)
         return narrow
 
-    def _is_sentinel(self, name: str, value: Array) -> bool:
-        is_huge = not value.ndim and value.dtype.kind == "f" and abs(value) >= sentinels.SMALLEST
-        return bool(is_huge) and sentinels.is_only_compared(self.region, name, bool(value > 0))
-
-    def check_range(
+    def check_counters(
         self, fetched: Mapping[str, Array], sent: Mapping[str, Array], layouts: Mapping[str, Layout]
     ) -> None:
-        """The program's 64-bit kinds have the range to give numbers where the device has given none."""
-        has_doubles = any(layout.is_double for layout in layouts.values())
+        """An integer(8) has the range to go on where the device would wrap."""
         inputs = self.having(Intent.IN, Intent.INOUT)
         for name, value in fetched.items():
-            spelled = self.region.spelled(name)
-            if value.dtype == np.float32 and has_doubles:
-                lost = np.isinf(value)  # what the device has not set yet may be NaN
-                if name in inputs:
-                    lost = ~np.isfinite(value) & np.isfinite(narrowed(sent[name], Type.REAL))
-                if lost.any():
-                    raise self.refusal(Code.OVERFLOW, f"{spelled} does not stay finite in single precision")
-            is_counter = name in inputs and value.dtype.kind == "i" and not value.ndim
-            is_counter = (
-                is_counter and layouts[name].item_bytes == 8 and value != narrowed(sent[name], Type.INT)
-            )
-            if is_counter and abs(int(value)) >= _LARGEST_COUNT:
-                raise self.refusal(Code.OVERFLOW, f"{spelled} has counted too far for 32 bits")
+            is_counter = name in inputs and layouts[name].is_long and not value.ndim
+            if is_counter and value != narrowed(sent[name], Type.INT) and abs(int(value)) >= _LARGEST_COUNT:
+                reason = f"{self.region.spelled(name)} has counted too far for 32 bits"
+                raise self.refusal(Code.OVERFLOW, reason)
 
 
 def _type(item: Declaration) -> Type:

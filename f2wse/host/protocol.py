@@ -64,8 +64,9 @@ class Layout:
         return np.dtype(f"{'f' if self.type is Type.REAL else 'i'}{self.item_bytes}")
 
     @property
-    def is_double(self) -> bool:
-        return self.type is Type.REAL and self.item_bytes == 8
+    def is_long(self) -> bool:
+        """Whether it is an integer(8), of which the device holds only half."""
+        return self.type is Type.INT and self.item_bytes == 8
 
 
 @dataclass(frozen=True, slots=True)

@@ -140,6 +140,17 @@ class MemberDevice:
         self.inputs: dict[str, Any] | None = {}  # until it starts
         self.kept: Collection[Contents] = ()  # what must outlast the visit, here or on the host
         self.has_finished = False
+        self._earlier_launches = loaded.device.log.launches
+
+    @property
+    def launches(self) -> int:
+        return self.loaded.device.log.launches - self._earlier_launches
+
+    @property
+    def has_ended(self) -> bool:
+        """Whether the device is through, although logged call-outs may still be to come."""
+        replayed = self.loaded.replayed
+        return self.has_finished or (isinstance(replayed, Log) and not replayed.is_running)
 
     def _name(self, name: str) -> str:
         return self.names.get(name, name)

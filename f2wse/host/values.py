@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from f2wse.host import sentinels
 from f2wse.host.protocol import Array, Layout
 from f2wse.ir.nodes import Type
 
@@ -25,30 +24,12 @@ def narrowed(value: Array, kind: Type) -> Array:
 
 
 def widened(value: Array, layout: Layout, current: Array | None) -> Array:
-    """In the host's kind. Where `value` is just `current` narrowed, the host keeps all its digits."""
+    """In the host's kind. Where `value` is just `current` narrowed, an integer(8) keeps all its digits."""
     with np.errstate(all="ignore"):
         wide = value.astype(layout.dtype)
-    if current is None or layout.type is Type.BOOL or value.dtype == np.float64:
+    if current is None or not layout.is_long:
         return wide
-    if layout.type is Type.REAL and not value.ndim and abs(value) == np.finfo(np.float32).max:
-        kept = current if abs(current) >= sentinels.SMALLEST else np.finfo(np.float64).max
-        return np.asarray(np.copysign(kept, wide))
-    same = narrowed(current, layout.type).view(np.int32) == value.view(np.int32)
-    if layout.type is Type.REAL:  # what an unset variable holds is often a subnormal number, and no zero
-        same &= ~(np.abs(current) < np.finfo(np.float64).tiny)
-    return np.where(same, current, wide)
-
-
-def overflowing(value: Array, narrow: Array) -> Array:
-    if value.dtype.kind == "f":
-        return np.asarray(np.isfinite(value) & ~np.isfinite(narrow))
-    return np.asarray(value != narrow)
-
-
-def underflowing(value: Array, narrow: Array) -> Array:
-    """The reals that have lost digits to the end of the exponent's range."""
-    with np.errstate(all="ignore"):
-        return np.asarray((np.abs(value) < np.finfo(np.float32).tiny) & (value != narrow))
+    return np.where(narrowed(current, Type.INT) == value, current, wide)
 
 
 def overlap(first: Layout, second: Layout) -> bool:

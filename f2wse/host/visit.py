@@ -15,6 +15,7 @@ from f2wse.diagnostics import InputError, describe_bug
 from f2wse.folder.errors import DeviceFault, DeviceLost, RunError
 from f2wse.host.aliases import aliases_of
 from f2wse.host.devices import Devices
+from f2wse.host.doubles.transport import Doubles
 from f2wse.host.guards import Guards, Warn
 from f2wse.host.journal import Entry, Journal, Replay, change_of
 from f2wse.host.protocol import NOT_NOW, ON_HOST, REWINDING, UNHOOKED, Action, Array, Layout, Link
@@ -37,16 +38,17 @@ SETTING = "?"  # before the name of a variable from which the sizes of later reg
 
 class Visit:
     def __init__(self, region: Region, devices: Devices, warn: Warn) -> None:
-        self.region = region
+        self.region = self.source = region  # the first becomes what the device runs
         self.devices = devices
         self.warn = warn
         self.on_host = False
         self.layouts: dict[str, Layout] = {}
         self.inputs: dict[str, Array] = {}  # the first values, in the host's kinds
-        self.guards = Guards(region, self.inputs, warn)
+        self.guards = Guards(region, self.inputs)
         self.call_outs = {s.number: s for s in statements(region.body) if isinstance(s, CallOut)}
         self.dead: set[str] = set()  # names that only the arms which this visit's switches rule out need
         self.device: MemberDevice | None = None  # while it is paused
+        self.doubles: Doubles | None = None
         self.at = 0  # the call-out that is under way
         self.fetched: dict[str, Array] = {}  # for that call-out, or the results
         self.nanoseconds = 0  # at that call-out, if it is timed
@@ -95,7 +97,7 @@ class Visit:
         if name == TIME:
             link.poke(layout, np.array(self.nanoseconds, layout.dtype))
         elif self.replay is None:
-            current = link.peek(layout) if layout.item_bytes == 8 else None  # so that it keeps its digits
+            current = link.peek(layout) if layout.is_long else None  # so that it keeps its digits
             self.held[name] = widened(self.fetched[name], layout, current)
             link.poke(layout, self.held[name])
         elif self.entry is None:
@@ -217,12 +219,19 @@ class Visit:
         fetched = {name: np.asarray(device.get(name)) for name in names}
         if number and self.call_outs[number].timed:
             self.nanoseconds = round(int(device.get(CYCLES)) * 1e9 / CYCLES_PER_SECOND)
-        self.guards.check_range(fetched, self.held, self.layouts)
+        self.guards.check_counters(fetched, self.held, self.layouts)
+        if self.doubles:
+            own = {name: self.guards.same.get(name, name) for name in fetched}
+            results = self.doubles.receive({own[name]: fetched[name] for name in fetched}, device, self._note)
+            fetched = {name: results[own[name]] for name in fetched}
         self.at, self.fetched = number, fetched
         if number:
             self.journal.begin(number)
             self.journal.occasions.update([int(fetched[OCCASION])] if self.call_outs[number].repeats else [])
         return number
+
+    def _note(self, text: str) -> None:
+        self.devices.note(self.region.source, text, Code.FEW_DIGITS)
 
     def _specialise(self) -> None:
         """From here on, the region is what its switches leave of it."""
@@ -232,7 +241,7 @@ class Visit:
         self.layouts |= dict.fromkeys(off, Layout(Type.INT, 4, (), 0, ()))
         before = self.guards
         self.region = self.devices.live_part(self.region, self.inputs)
-        self.guards = Guards(self.region, self.inputs, self.warn)
+        self.guards = Guards(self.region, self.inputs)
         self.call_outs = {s.number: s for s in statements(self.region.body) if isinstance(s, CallOut)}
         self.dead = before.declared.keys() - self.guards.declared.keys()
 
@@ -246,6 +255,10 @@ class Visit:
             values[name] = guards.narrow(name, self.layouts[name], self.inputs[name], at_start=True)
         guards.same = aliases_of(guards, self.layouts)
         guards.check_overlap({name: self.layouts[name] for name in values})
+        if traits := self.devices.traits(self.source, self.inputs, guards.same):
+            values = {name: value for name, value in values.items() if name not in guards.same}
+            doubles = self.doubles = Doubles(traits, guards, values)
+            values = {name: doubles.encode(name, value) for name, value in values.items()}
         device = self.devices.load(*self.program(), guards.integers)
         device.same = guards.same
         self.devices.forecast(self.region, guards.integers)
@@ -266,7 +279,9 @@ class Visit:
             raise self.guards.refusal(Code.GUARD, reason)
         if self.device and name in self.call_outs[self.at].writes:
             self.guards.check_layout(name, layout)
-            self.device.put(name, self.guards.narrow(name, layout, value, at_start=False))
+            value = self.guards.narrow(name, layout, value, at_start=False)
+            own = self.guards.same.get(name, name)
+            self.device.put(name, self.doubles.encode_later(own, value) if self.doubles else value)
 
     def _leave_device(self) -> None:
         """A device that has paused cannot start again."""

@@ -22,6 +22,7 @@ from f2wse.ir.nodes import Const, Expr, Number, Op, Type
 REAL, DOUBLE, INT, BOOL = Type.REAL, Type.DOUBLE, Type.INT, Type.BOOL
 LARGEST_REAL = 3.4028234663852886e38
 SMALLEST_REAL = 2.0**-126  # that has all its digits
+TINY_REAL = 2 * SMALLEST_REAL  # stands on the device for every smaller real(8) but zero
 LARGEST_INT = 2**31 - 1
 
 

@@ -77,11 +77,24 @@ def test_a_fault_in_the_ir_is_found_at_its_element(tmp_path):
     assert "u(7, 3)" in done.stdout and "the translation is at fault" in done.stderr
 
 
+def test_real_8_is_held_to_ten_digits_and_single_is_judged_beside_it(tmp_path):
+    source = plate(tmp_path, kind=8, steps="1", inside="u(7, 3) = 1.25d0 * u(7, 3)")
+    done, region = check(source, "--device", "emulator")
+    assert "passed within 1e-10" in done.stdout and "--precision single would do" in done.stdout
+    assert 0 < region["variables"]["u"]["error"] < 1e-13 < 1e-9 < region["single_error"] < 1e-6
+    (sir,) = tmp_path.glob("wse_out/*/region.sir")
+    sir.write_text(sir.read_text().replace("1.25", "1.25000001"))
+    done, region = check(source, "--device", "emulator")
+    assert (done.returncode, region["variables"]["u"]["cause"]) == (1, "front-end")
+
+
 def test_the_loss_from_single_precision_is_no_fault(tmp_path):
     chaotic = f"3.9_wp * u(i, j) * (1 - u(i, j)) * 0.99_wp + 0.01_wp * {AVERAGE}"
     done, region = check(plate(tmp_path, kind=8, steps="30", update=chaotic), "--precision", "single")
     assert (done.returncode, region["variables"]["u"]["cause"]) == (1, "precision")
     assert "[check-precision]" in done.stderr and "[check-mismatch]" not in done.stderr
+    done, _ = check(tmp_path / "program.f90")
+    assert done.returncode == 0 and "--precision single would not do" in done.stdout
 
 
 @pytest.mark.parametrize(
@@ -127,7 +140,7 @@ def test_a_loop_that_ends_elsewhere_on_the_device_fails(tmp_path):
     [({"kind": 8}, "[not-checked]"), ({"inside": "if (step == 2) error stop 3"}, "[program-failed]")],
 )
 def test_a_check_that_shows_nothing_does_not_pass(change, code, tmp_path):
-    done, _ = check(plate(tmp_path, **change))
+    done, _ = check(plate(tmp_path, **change), "--precision", "host")
     assert done.returncode == 1 and code in done.stderr and "FAILED" in done.stdout
 
 

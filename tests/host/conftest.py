@@ -21,6 +21,13 @@ REGIONS = [
       field inout b: f32[1:n, 1:m]
       apply b over [2:n - 1, 1:m] = a[$0-1, $1] + a[$0+1, $1] @11
     }""",
+    """stencil_ir 1 region wide rank 2 @"user.f90":10 {
+      size n = 6 nominal
+      size m = 3 nominal
+      field in a: f64[1:n, 1:m]
+      field inout b: f64[1:n, 1:m]
+      apply b over [2:n - 1, 1:m] = a[$0-1, $1] + a[$0+1, $1] @11
+    }""",
     """stencil_ir 1 region kinds rank 1 @"user.f90":20 {
       scalar in shift: i32
       scalar inout flag: bool

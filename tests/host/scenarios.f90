@@ -102,7 +102,7 @@ contains
 
   subroutine smooth_double()
     integer :: status
-    call f2wse_open('smooth')
+    call f2wse_open('wide')
     call f2wse_put('n', n)
     call f2wse_put('m', int(m, int64))
     call f2wse_put('a', da)

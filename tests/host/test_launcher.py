@@ -82,6 +82,11 @@ def test_untouched_doubles_keep_all_their_digits(app):
     assert (result[1:-1] == single[:-2] + single[2:]).all()
 
 
+def test_a_negligible_value_under_the_range_does_no_harm(app):
+    done = app.run("small")
+    assert (numbers(done)[0], done.stderr) == (0, "")
+
+
 def test_garbage_that_is_never_read_does_no_harm(app):
     done = app.run("garbage")
     assert (numbers(done)[:2], done.stderr) == ([0, 1e300], "")
@@ -91,10 +96,9 @@ def test_garbage_that_is_never_read_does_no_harm(app):
 @pytest.mark.parametrize(
     ("scenario", "status", "message"),
     [
-        ("large", "-1", "a holds 1e+300, too large for 32 bits [overflow]"),
+        ("large", "-1", "b depends on a value beyond the range of the device [overflow]"),
         ("long", "-1", f"shift holds {2**40}, too large for 32 bits [overflow]"),
-        ("growth", "-1", "b does not stay finite in single precision [overflow]"),
-        ("small", "0", "a holds 1e-60, which underflows in single precision [underflow]"),
+        ("growth", "-1", "b does not stay finite on the device [overflow]"),
     ],
 )
 def test_values_beyond_32_bits(app, scenario, status, message):

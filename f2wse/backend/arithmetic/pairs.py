@@ -14,7 +14,7 @@ from itertools import count
 from f2wse.backend.arithmetic.quotients import is_power_of_two, odd_part, reciprocal
 from f2wse.backend.plan import Instruction, Paired
 from f2wse.ir.nodes import Const, Expr, Op, Read, Reduction, Type
-from f2wse.ir.operators import SMALLEST_REAL, const, fits, number, op, single
+from f2wse.ir.operators import SMALLEST_REAL, TINY_REAL, const, fits, number, op, single
 from f2wse.ir.walk import subexpressions
 from f2wse.passes.cells import varies
 
@@ -28,10 +28,12 @@ _PASSING = frozenset({"neg", "abs", "min", "max", "sign", "floor", "ceil"})  # t
 
 
 def split(value: float) -> tuple[float, float]:
-    """The high and the low word, as runtime/wafer.py makes them."""
+    """The high and the low word, as the launcher and runtime/wafer.py make them."""
     if not fits(value, Type.REAL):
         multiple = max(1, round(min(abs(value) / STAND_IN, STAND_INS - 1)))
         return math.copysign(math.inf, value), math.copysign(STAND_INS - multiple, -value)
+    if 0 < abs(value) < TINY_REAL:
+        return math.copysign(TINY_REAL, value), 0.0
     high = _nearest(value)
     value = high + _nearest(value - high) if value else value
     high = _nearest(value)

@@ -1,6 +1,6 @@
-"""Induction variable substitution, which keeps single precision from changing the number of steps.
+"""Induction variable substitution, which keeps the device from changing the number of steps.
 
-Ten times 0.1 is below 1 in double precision and above it in single. So a real(8) time that only ever grows
+Ten times 0.1 is below 1 in real(8), and need not be on the device. So a real(8) time that only ever grows
 by an invariant step is counted in an integer, and the host finds the count at which it passes a limit.
 
     do while (t < limit)             do while (ticks < due)
@@ -12,15 +12,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from f2wse.codes import Code
-from f2wse.fortran import tree
 from f2wse.fortran.operations import COMPARISONS, FALSE, MIRRORED, TRUE, apply, convert, integer
 from f2wse.fortran.tree import INTEGER, Expr, Operation
 from f2wse.frontend.assumptions import Assumptions
 from f2wse.frontend.build import callouts
 from f2wse.loopir import nodes as loopir
 from f2wse.loopir.nodes import Block, Declined, Loop, Origin, Repeat, Storage, Store, is_invariant, load
-
-_RESOLUTION = 1e-7  # of a 32-bit real near one
 
 
 def with_counted_clocks(block: Block, assumptions: Assumptions) -> Block:
@@ -29,23 +26,7 @@ def with_counted_clocks(block: Block, assumptions: Assumptions) -> Block:
     return block
 
 
-def close_calls(block: Block, assumptions: Assumptions) -> Iterator[Declined]:
-    """The real(8) tests that single precision is likely to decide differently."""
-    yield from _round_numbers(block)
-    for statement in loopir.walk(block):
-        leaves = any(isinstance(s, loopir.Leave) for arm in loopir.blocks(statement) for s in arm)
-        for test in loopir.expressions(statement) if leaves or isinstance(statement, Repeat) else ():
-            for node in (n for n in loopir.nodes(test) if _is_wide_test(n) and not is_invariant(n)):
-                limits = (assumptions.estimate(arg) for arg in tree.operands(node) if is_invariant(arg))
-                if any(x and x.known and abs(float(x.value.value)) < _RESOLUTION for x in limits):
-                    reason = (
-                        f"`{loopir.show(node)[:60]}` may ask for more digits than single precision has, "
-                        "so the loop may end at another step, or never"
-                    )
-                    yield Declined(Code.CLOSE_CALL, reason, statement.origin)
-
-
-def _round_numbers(block: Block) -> Iterator[Declined]:
+def close_calls(block: Block) -> Iterator[Declined]:
     """Times and coordinates often lie right on a threshold, as the values of a field hardly do."""
     stores = [s for s in loopir.walk(block) if isinstance(s, Store) and not s.target.subscripts]
     round_numbers = {store.target.storage for store in stores}
@@ -60,8 +41,8 @@ def _round_numbers(block: Block) -> Iterator[Declined]:
         for node in (node for expr in loopir.expressions(statement) for node in loopir.nodes(expr)):
             if (_is_wide_test(node) or _is_wide_cut(node)) and not is_invariant(node) and is_round(node):
                 reason = (
-                    f"`{loopir.show(node)[:60]}` is decided in single precision, so a value at a threshold "
-                    "may fall on the other side; use integers to be sure"
+                    f"`{loopir.show(node)[:60]}` may meet its threshold to the last digits, which the "
+                    "device lacks; use integers to be sure"
                 )
                 yield Declined(Code.CLOSE_CALL, reason, statement.origin)
 

@@ -40,6 +40,7 @@ _DERIVED: dict[str, Callable[..., ir.Expr]] = {
     "atan": lambda x: op("atan2", x, number(1, x.type)),
 }
 _CONVERSIONS = {ir.Type.REAL: "real", ir.Type.DOUBLE: "double", ir.Type.INT: "int"}
+_COPYING = (*COMPARISONS, "min", "max", "select")
 _GROWING = ("add", "sub", "mul", "neg", "abs", "sign", "pow", "convert", "floor", "ceiling", "nint")
 
 
@@ -85,6 +86,8 @@ def literal(node: tree.Literal) -> ir.Expr:
         value, kind = float(node.value), ir_type(node.type)
         if math.isnan(value):
             return op("div", number(0, kind), number(0, kind))
+        if math.isinf(value) and node.type.kind <= 8:
+            return op("div", number(math.copysign(1, value), kind), number(0, kind))
         largest = LARGEST_REAL if kind is ir.Type.REAL else sys.float_info.max
         return number(math.copysign(min(abs(value), largest), value), kind)
     return const(int(node.value) if node.type.base == "integer" else bool(node.value))
@@ -134,8 +137,7 @@ def without_traps(expr: tree.Expr) -> tree.Expr:
 
 def obstacles(statement: loopir.Statement, takes_doubles: bool) -> Iterator[Declined]:
     """The host evaluates what is invariant, so only its type matters."""
-    is_start = isinstance(statement, loopir.Store) and not statement.target.subscripts
-    pending = [(expr, is_start) for expr in loopir.expressions(statement)]
+    pending = [(expr, isinstance(statement, loopir.Store)) for expr in loopir.expressions(statement)]
     while pending:
         node, is_limit = pending.pop()
         if found := _obstacle(node, is_limit, takes_doubles):
@@ -145,13 +147,13 @@ def obstacles(statement: loopir.Statement, takes_doubles: bool) -> Iterator[Decl
             yield Declined(found[0], f"{what} {found[1]}", statement.origin)
             return
         if not is_invariant(node):
-            compares = isinstance(node, tree.Operation) and node.name in (*COMPARISONS, "min", "max")
+            compares = isinstance(node, tree.Operation) and node.name in _COPYING
             inner = node.args if isinstance(node, tree.Operation) else getattr(node, "subscripts", ())
             pending += [(arg, compares) for arg in inner]
 
 
 def _obstacle(node: tree.Expr, is_limit: bool, takes_doubles: bool) -> tuple[Code, str] | None:
-    """`is_limit`: a number here may just stand for one larger than any other."""
+    """`is_limit`: a number here is only copied or compared, so the launcher can give it a stand-in."""
     type = node.type
     if type.base not in TYPES or (type.kind > 8 and not is_invariant(node)):
         return Code.TYPE, f"is of type {type}, which the device cannot hold"
@@ -160,8 +162,7 @@ def _obstacle(node: tree.Expr, is_limit: bool, takes_doubles: bool) -> tuple[Cod
     if isinstance(node, tree.Literal) and type.is_number:
         size = abs(float(node.value))
         too_large = size > (LARGEST_INT + (float(node.value) < 0) if type.base == "integer" else LARGEST_REAL)
-        is_huge = type.base == "real" and is_limit and size >= 1e99
-        if too_large and not is_huge:
+        if too_large and not (type.base == "real" and is_limit):
             return Code.OVERFLOW, "does not fit 32 bits"
     if isinstance(node, tree.Operation) and not is_invariant(node):
         if not is_supported(node):

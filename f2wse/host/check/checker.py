@@ -54,7 +54,7 @@ class Checker:
 
     def finish(self) -> None:
         regions = list(self.regions.values())
-        findings = Findings(self.devices.name, self.request.tolerance, regions, self.stopped)
+        findings = Findings(self.devices.name, self.request.single_tolerance, regions, self.stopped)
         # After Ctrl-C the command may have removed the file, and nobody would remove a new one.
         with suppress(FileNotFoundError), open(self.request.result, "r+b") as result:
             result.write(findings.encode())

@@ -8,7 +8,6 @@ from f2wse.folder.findings import Cause
 from f2wse.host.protocol import Array
 
 _MARGIN = 8  # how many times farther than the witnesses rounding may take a result
-_EPSILON = float(np.finfo(np.float32).eps)
 
 
 def gaps(first: Array, second: Array) -> Array:
@@ -32,9 +31,9 @@ def relative(distance: float, scale: float) -> float:
     return distance and (distance / scale if scale else float("inf"))
 
 
-def cause_of(original: Array, device: Array, exact: Array, rounded: Sequence[Array]) -> Cause:
+def cause_of(original: Array, device: Array, exact: Array, rounded: Sequence[Array], epsilon: float) -> Cause:
     """A side that is farther from the exact evaluation than rounding can explain is at fault."""
-    floor = _EPSILON * magnitude(exact) if exact.dtype.kind == "f" else 0.0
+    floor = epsilon * magnitude(exact) if exact.dtype.kind == "f" else 0.0
     noise = _MARGIN * max([floor, *(gap(value, exact) for value in rounded)])
     if gap(original, exact) > noise:
         return "front-end"

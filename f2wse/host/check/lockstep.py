@@ -12,7 +12,14 @@ import numpy as np
 
 from f2wse.folder.findings import Cause, CheckRequest, Difference, RegionFindings
 from f2wse.host.check.compare import cause_of, gap, gaps, magnitude, relative
-from f2wse.host.check.witnesses import Witness, Witnesses, branches_on_reals, mutants_of
+from f2wse.host.check.witnesses import (
+    PAIR_BITS,
+    Witness,
+    Witnesses,
+    branches_on_reals,
+    mutants_of,
+    within_f32,
+)
 from f2wse.host.devices import Devices
 from f2wse.host.guards import Warn
 from f2wse.host.protocol import FOLLOWING, NOT_NOW, ON_HOST, UNHOOKED, Action, Array, Layout, Link
@@ -21,8 +28,11 @@ from f2wse.host.visit import SIZE, Visit
 from f2wse.ir.nodes import Intent, Region, Type
 from f2wse.ir.reference_support import undefined
 from f2wse.ir.refusal import Refusal
+from f2wse.passes.aliases import merged
 from f2wse.passes.pipeline import specialise
 from f2wse.passes.steps import STEPS_LIMIT
+from f2wse.passes.switches import without_dead
+from f2wse.precision.flow import Flow
 
 UNIFORM = "mixed up the elements of its arrays"
 
@@ -45,7 +55,9 @@ class CheckedVisit(Visit):
     ) -> None:
         """With `most_steps`, the region's time loop ends after that many."""
         super().__init__(region, devices, warn)
-        self.tolerance = request.tolerance
+        self.request = request
+        self.is_single = devices.settings.precision == "single"
+        self.accurate: Collection[str] = ()  # the variables that have 14 digits on the device
         self.findings = findings
         self.most_steps = most_steps
         self.is_open = True
@@ -69,9 +81,11 @@ class CheckedVisit(Visit):
         self.ahead = self._advance()
         if self.ahead is None:
             return ON_HOST
-        special, findings = specialise(*self.program()), self.findings
+        source = merged(without_dead(self.source, self.guards.sizes), self.guards.same)
+        special, findings = specialise(source, self.program()[1]), self.findings
+        self.accurate = () if self.is_single else Flow(source).accurate
         mutants = {m: r for m, r in mutants_of(special).items() if findings.blind_spots.setdefault(m, True)}
-        self.witnesses = Witnesses(special, mutants)
+        self.witnesses = Witnesses(special, mutants, self.is_single)
         inputs = {name: value for name, value in self.inputs.items() if name in self.guards.declared}
         for name, value in inputs.items():
             self.witnesses.put(self.guards.same.get(name, name), value)
@@ -161,6 +175,9 @@ class CheckedVisit(Visit):
             self._expose(lambda _: True)
             self.witnesses = None
         self._expose(lambda mutant: mutant.stop != stop)
+        if self.witnesses and self.witnesses.single and self.witnesses.single.stop != stop:
+            self._note_single(1.0)
+            self.witnesses.single = None
         self.depth, self.puts = 1, Puts.COMPARED
         return stop
 
@@ -229,34 +246,44 @@ class CheckedVisit(Visit):
             self.findings.blind_spots[mistake] = False
             del mutants[mistake]
 
+    def _note_single(self, error: float) -> None:
+        if not self.is_single:
+            self.findings.single_error = min(max(self.findings.single_error or 0.0, error), 1.0)
+
     def _compare(self, name: str, layout: Layout, original: Array) -> None:
-        device = widened(self.fetched[name], layout, self.held.get(name) if layout.item_bytes == 8 else None)
+        device = widened(self.fetched[name], layout, self.held.get(name))
         if layout.type is Type.BOOL:
             original, device = original != 0, device != 0
         if not original.size:
             return
         is_real = layout.type is Type.REAL
-        limit = self.tolerance * magnitude(original) if is_real else 0
+        own = self.guards.same.get(name, name)
+        is_accurate = own in self.accurate
+        tolerance = self.request.double_tolerance if is_accurate else self.request.single_tolerance
+        limit = tolerance * magnitude(original) if is_real else 0
         cause: Cause | None = "unknown"
         if self.witnesses:
-            own = self.guards.same.get(name, name)
+            single = self.witnesses.single.get(own) if self.witnesses.single else original
             exact = self.witnesses.exact.get(own)
             self._expose(lambda mutant: gap(mutant.get(own), exact) > limit)
             rounded = [witness.get(own) for witness in self.witnesses.rounded]
             if name not in self.guards.having(Intent.IN, Intent.INOUT) and (self.at or self.cut):
                 # It may not all be set yet.
                 unset = gaps(rounded[0], undefined((), rounded[0].dtype.type)) == 0
-                original, device, exact, *rounded = (
+                original, device, exact, single, *rounded = (
                     np.where(unset, np.zeros_like(value), value)
-                    for value in (original, device, exact, *rounded)
+                    for value in (original, device, exact, single, *rounded)
                 )
-            cause = cause_of(original, device, exact, rounded)
+            cause = cause_of(original, device, exact, rounded, 2.0 ** -(PAIR_BITS if is_accurate else 23))
+            if self.witnesses.single:
+                distance = gap(within_f32(single), within_f32(original))
+                self._note_single(relative(distance, magnitude(within_f32(original)) * is_real))
         distances = gaps(original, device)
         index = np.unravel_index(distances.argmax(), distances.shape)
         distance, scale = float(distances[index]), magnitude(original)
-        # In real(4) the original knows a small difference of large numbers no better than the device does.
-        cancelled = is_real and layout.item_bytes == 4 and cause == "precision"
-        cancelled &= limit < distance <= self.tolerance * self.largest
+        # Unless it is narrowed, a small difference of large numbers is hardly better known in the original.
+        cancelled = is_real and (layout.item_bytes == 4 or not self.is_single) and cause == "precision"
+        cancelled &= limit < distance <= tolerance * self.largest
         error = relative(distance, self.largest if cancelled else scale)
         self.findings.note(
             Difference(
@@ -269,5 +296,6 @@ class CheckedVisit(Visit):
                 cause if distance > limit and not cancelled else None,
                 cancelled,
                 self.region.spelled(name),
+                tolerance * is_real,
             )
         )

@@ -1,23 +1,27 @@
 """Evaluations of the IR that run beside the device, and tell what a difference means.
 
-The exact one computes in 64 bits. Two others show how far rounding can stray from it: one in 32 bits, and
-one in which every result errs in the same direction. Each mutant has a mistake that the input should expose.
+The exact one computes in 64 bits. Two others show how far rounding can stray from it: one with the device's
+digits, and one in which every result errs in the same direction. Each mutant has a mistake that the input
+should expose. Under double precision, one more shows what single precision would give.
 """
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from f2wse.host.protocol import Array
 from f2wse.ir import nodes as ir
-from f2wse.ir.operators import const
+from f2wse.ir.operators import LARGEST_REAL, const
 from f2wse.ir.reference import load_reference
 from f2wse.ir.walk import expressions, map_blocks, map_expressions, rewrite, statements, subexpressions
 from f2wse.passes.cells import declarations
+from f2wse.precision.flow import has_doubles
+from f2wse.precision.narrowing import narrowed
 
-BIAS = 1 + 2.0**-25  # half of the largest error in rounding to 32 bits
+PAIR_BITS = 46  # that a formula in pairs gets right
 _PATIENCE = 4  # times the exact evaluation's statements; the others may never converge
 _COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne", "int", "floor", "ceil", "ifloor", "iceil", "nint")
 
@@ -26,9 +30,26 @@ class _Exhausted(Exception):
     pass
 
 
+def _as_a_pair(value: Any) -> Any:
+    if np.asarray(value).dtype != np.float64:
+        return value
+    fraction, exponent = np.frexp(value)
+    return np.ldexp(np.rint(fraction * 2.0**PAIR_BITS), exponent - PAIR_BITS)
+
+
+def within_f32(value: Array) -> Array:
+    """What is too large has a stand-in under single precision."""
+    if value.dtype != np.float64:
+        return value
+    return np.where(np.isfinite(value), np.clip(value, -LARGEST_REAL, LARGEST_REAL), value)
+
+
 class Witness:
-    def __init__(self, region: ir.Region, wide: bool) -> None:
+    def __init__(self, region: ir.Region, wide: bool, as_pairs: bool = False) -> None:
         module: Any = load_reference(region)
+        self.held: Callable[[Any], Any] = _as_a_pair if as_pairs else lambda value: value
+        store = module.Field.__setitem__
+        module.Field.__setitem__ = lambda field, box, value: store(field, box, self.held(value))
         if wide:
             module.f32 = np.float64
         # The evaluator sets `where` before each statement.
@@ -46,7 +67,7 @@ class Witness:
 
     def put(self, name: str, value: Array) -> None:
         with np.errstate(all="ignore"):
-            self.reference.put(name, value)
+            self.reference.put(name, self.held(value))
 
     def get(self, name: str) -> Array:
         return np.asarray(self.reference.get(name))
@@ -59,18 +80,25 @@ class Witness:
 
 
 class Witnesses:
-    def __init__(self, region: ir.Region, mutants: Mapping[str, ir.Region]) -> None:
+    def __init__(self, region: ir.Region, mutants: Mapping[str, ir.Region], is_single: bool) -> None:
+        """The region has the source's kinds."""
+        bits = {ir.Type.REAL: 25, ir.Type.DOUBLE: 25 if is_single else PAIR_BITS}
         self.exact = Witness(region, wide=True)
-        self.rounded = [Witness(region, wide=False), Witness(_changed(region, _biased), wide=True)]
+        self.single = Witness(narrowed(region), wide=False) if has_doubles(region) else None
+        own = self.single if is_single else None
+        self.rounded = [
+            own or Witness(region, wide=False, as_pairs=True),
+            Witness(_changed(region, partial(_biased, bits=bits)), wide=True),
+        ]
         self.mutants = {mistake: Witness(mutant, wide=True) for mistake, mutant in mutants.items()}
 
     @property
     def others(self) -> list[Witness]:
-        return [*self.rounded, *self.mutants.values()]
+        return list(dict.fromkeys(filter(None, [*self.rounded, self.single, *self.mutants.values()])))
 
     def put(self, name: str, value: Array) -> None:
         for witness in (self.exact, *self.others):
-            witness.put(name, value)
+            witness.put(name, within_f32(value) if witness is self.single else value)
 
     def run(self) -> None:
         self.exact.run()
@@ -114,7 +142,7 @@ def _centred(region: ir.Region, axis: int) -> ir.Region | None:
 
 def branches_on_reals(region: ir.Region) -> bool:
     return any(
-        isinstance(expr, ir.Op) and expr.name in _COMPARISONS and expr.args[0].type is ir.Type.REAL
+        isinstance(expr, ir.Op) and expr.name in _COMPARISONS and expr.args[0].type.is_real
         for expr in _nodes(region)
     )
 
@@ -130,9 +158,9 @@ def _changed(region: ir.Region, change: Callable[[ir.Statement], ir.Statement]) 
     return replace(region, body=block(region.body))
 
 
-def _biased(statement: ir.Statement) -> ir.Statement:
-    if isinstance(statement, ir.Apply) and isinstance(statement.value, ir.Op):
-        value = statement.value
-        if value.type is ir.Type.REAL:
-            return replace(statement, value=ir.Op("mul", (value, ir.Const(BIAS, value.type)), value.type))
+def _biased(statement: ir.Statement, bits: Mapping[ir.Type, int]) -> ir.Statement:
+    """By half of the largest error in rounding."""
+    if isinstance(statement, ir.Apply) and isinstance(value := statement.value, ir.Op) and value.type in bits:
+        bias = ir.Const(1 + 2.0 ** -bits[value.type], value.type)
+        return replace(statement, value=ir.Op("mul", (value, bias), value.type))
     return statement

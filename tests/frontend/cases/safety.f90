@@ -682,7 +682,7 @@ subroutine try_numbers_at_the_ends_of_the_range
   end do
   do it = 1, 2
     change = maxval(abs(u(2:, :) - u(:nx-1, :)))
-    if (change < 1d-10) exit  ! warned: close-call
+    if (change < 1d-10) exit
     u(2:, :) = 0.5 * u(:nx-1, :)
   end do
   print *, u, count

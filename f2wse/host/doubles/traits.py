@@ -1,0 +1,44 @@
+"""What is known of a region's real(8) values before any visit."""
+
+from functools import cached_property
+
+from f2wse.host.doubles.outlook import Outlook
+from f2wse.ir import nodes as ir
+from f2wse.ir.library import library_calls
+from f2wse.precision.copies import circles
+from f2wse.precision.flow import Flow, doubles_of, is_probe, is_sweep, outside_sweeps
+from f2wse.precision.formats import PAIRS, SINGLES, Format
+from f2wse.precision.stalls import has_convergence_test
+
+
+class Traits:
+    def __init__(self, source: ir.Region, on_device: ir.Region, format: Format) -> None:
+        """`source` has the kinds of the Fortran, and `on_device` is that region lowered."""
+        self.region = source
+        self.format = format
+        self.flow = Flow(source)
+        self.is_library = bool(library_calls(source))
+        paired = doubles_of(on_device)
+        self.formats = {name: PAIRS if name in paired else SINGLES for name in doubles_of(source)}
+        self.circles = circles(self.flow)
+        self.clear: dict[
+            object, Outlook
+        ] = {}  # the outlooks that found nothing, by the magnitudes of the state
+
+    @cached_property
+    def evolving(self) -> list[str]:
+        """The fields of real(8) that the device changes, and that the host can fetch at any time."""
+        supplied = (f.name for f in self.region.fields if f.intent in (ir.Intent.IN, ir.Intent.INOUT))
+        return [name for name in supplied if name in self.formats and name in self.flow.written]
+
+    @cached_property
+    def probes(self) -> set[str]:
+        """The scalars and tables that are made of single elements of fields."""
+        own = (s for s in outside_sweeps(self.region.body) if not is_sweep(s))
+        single = [s for s in own if isinstance(s, ir.Reduce) and is_probe(s)]
+        others = {s.scalar for s in self.flow.reductions if s not in single}
+        return self.flow.assigned_after({s.scalar for s in single}) - self.flow.assigned_after(others)
+
+    @cached_property
+    def converges(self) -> bool:
+        return has_convergence_test(self.region)
