@@ -8,13 +8,14 @@ from dataclasses import dataclass, field, replace
 from f2wse.backend.allocate.memory import WORD, field_words, table_words
 from f2wse.backend.choose.cost import Cost, step_cost
 from f2wse.backend.ladder import Attempt, attempts, unhoisted, with_longer_log
-from f2wse.backend.linalg import compile_library
+from f2wse.backend.linalg import compile_joined, compile_library
 from f2wse.backend.placement import Grid, placements
 from f2wse.backend.spacing.separation import separate
 from f2wse.backend.target import PE_BYTES, Target
 from f2wse.backend.write.listing import Listing
 from f2wse.codes import Code
 from f2wse.ir.library import library_calls
+from f2wse.ir.matrices import matrix_statements
 from f2wse.ir.nodes import Region, Type
 from f2wse.ir.refusal import Refusal
 from f2wse.passes.code_motion import hoist_invariants
@@ -43,9 +44,9 @@ class Program:
 def compile_region(region: Region, sizes: Mapping[str, int], target: Target) -> Program:
     """Raises Refusal if the region cannot run with these sizes."""
     if library_calls(region):
-        if any(table.type is Type.DOUBLE for table in region.tables):
-            raise Refusal(Code.PRECISION, "the linear algebra kernels take only real(4)", region.source)
         return Program(*compile_library(region, sizes, target))
+    if any(statement.entries for statement in matrix_statements(region)):
+        return compile_joined(region, sizes, target, compile_region)
     with deep_recursion():
         written = run_passes(region, sizes, target.optimise)
         passes, grid = _separated(written)

@@ -9,10 +9,10 @@ from itertools import permutations, product
 from f2wse.backend.spacing.subscripts import followed
 from f2wse.backend.spacing.tiles import Level, Line, Spacing, tiles
 from f2wse.backend.target import Role, Target
-from f2wse.ir.nodes import Apply, At, Block, Field, Loop, Near, Read, Reduce, Region, Temp
+from f2wse.ir.nodes import Apply, At, Block, Field, Loop, Multiply, Near, Read, Reduce, Region, Temp
 from f2wse.ir.walk import blocks, names_in, subexpressions
 from f2wse.passes.bounds import counter_span, reach
-from f2wse.passes.cells import Cells, Span, bounds_of, declarations, here, hull, integer, touched
+from f2wse.passes.cells import Cells, Span, bounds_of, declarations, here, hull, integer, span_of, touched
 
 # The least side of a tile for a preferred rectangle, by the grid's rank. Smaller ones make the emulator slow.
 COMFORTABLE_SIDE = {1: 32, 2: 8, 3: 1}
@@ -146,6 +146,11 @@ def survey(region: Region) -> Grid:
                     planes = [(axis, s.position) for axis, s in pairs if isinstance(s, At)]
                     fixed.update(axis for axis, _ in planes)
                     swept.update(axis for axis, position in planes if names_in(position) & counters)
+            elif isinstance(statement, Multiply):
+                for ends in filter(None, map(span_of, (statement.rows, statement.columns))):
+                    cells = hull(
+                        cells, {declared[statement.total].axes[0]: ends} if ends[0] <= ends[1] else {}
+                    )
             elif isinstance(statement, Loop):
                 known = counter_span(statement)
                 inner = {**spans, statement.counter: known} if known else spans

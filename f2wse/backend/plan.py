@@ -20,6 +20,7 @@ from f2wse.ir.nodes import (
     Expr,
     If,
     Loop,
+    Multiply,
     Read,
     Reduction,
     Source,
@@ -434,6 +435,7 @@ Step = (
     | Check
     | CallOut
     | Clock
+    | Multiply
 )
 Steps = tuple[Step, ...]
 
@@ -488,4 +490,6 @@ def arrays_in(step: Step) -> list[str]:
             return [step.window.array]
         case Broadcast() | LineReduce() | Declare():
             return [step.array]
+        case Multiply():
+            return [step.operand, step.total]
     return []

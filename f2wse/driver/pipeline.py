@@ -16,7 +16,6 @@ from f2wse.folder.ledger import Files
 from f2wse.folder.options import Options, Settings
 from f2wse.folder.region import region_files, target_for
 from f2wse.fortran.grammar import Memory, remembering
-from f2wse.ir.library import library_calls
 from f2wse.ir.nodes import Region, Source
 from f2wse.ir.printer import format_region
 from f2wse.ir.refusal import Refusal
@@ -73,7 +72,6 @@ class _Compiler:
 
     def __init__(self, settings: Settings) -> None:
         self.target = target_for(settings)
-        self.is_numpy = settings.device == "numpy"
         self.precision = settings.precision
         self.done: list[tuple[Region, Compiled]] = []
 
@@ -126,8 +124,6 @@ class _Compiler:
 
     def _compile(self, region: Region) -> Compiled:
         sizes, on_device = sizes_of(region), lowered(region, self.precision)
-        if self.is_numpy and library_calls(region) and ": f64" in format_region(on_device):
-            return Compiled(region, region, (), _NO_PROGRAM, _source_file(region))
         program = compile_region(on_device, sizes, self.target)
         files = region_files(on_device, sizes, self.target.arch, program) | _source_file(region)
         return Compiled(on_device, region, (), program, files)

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
+from f2wse.backend.linalg import describe, describe_matrices, most_entries
 from f2wse.backend.target import PE_BYTES
 from f2wse.codes import Code
 from f2wse.diagnostics import Diagnostic
@@ -18,6 +19,7 @@ from f2wse.folder.region import io_channels, target_for
 from f2wse.host.exposure import evaluate
 from f2wse.ir import nodes as ir
 from f2wse.ir.library import library_calls
+from f2wse.ir.matrices import is_dense_matrix, matrix_statements
 from f2wse.ir.spelling import nominal_settings
 from f2wse.ir.walk import blocks, statements, subexpressions
 from f2wse.passes.steps import time_loop
@@ -35,8 +37,6 @@ def report(compiled: Compiled, settings: Settings, around: HostLoops) -> RegionR
         text = f"none, because at these sizes {compiled.postponed.reason}"
         return RegionReport(compiled, (*_nominal(region), ("figures", text)), (), None, costs.budget(around))
     if library_calls(region):
-        from f2wse.backend.linalg import describe
-
         sentences = describe(region, sizes_of(region), target_for(settings))
         facts = [
             ("PEs", _by(compiled.program.pes)),
@@ -51,7 +51,15 @@ def report(compiled: Compiled, settings: Settings, around: HostLoops) -> RegionR
         timed = list(costs.timed())
     except Unmeasured as reason:
         timed = [("time", f"not modelled, because {reason}")]
-    facts = [costs.grid(), *_nominal(region), costs.memory(), *timed, costs.load(), costs.copies()]
+    facts = [
+        costs.grid(),
+        *_nominal(region),
+        *costs.matrices(),
+        costs.memory(),
+        *timed,
+        costs.load(),
+        costs.copies(),
+    ]
     facts += [*costs.call_outs(), costs.cpu()]
     warnings = (*costs.turns(around), *costs.overheads(around.outermost is not None))
     return RegionReport(
@@ -64,7 +72,9 @@ def may_share(regions: Sequence[Compiled]) -> bool:
     programs = [compiled.program for compiled in regions]
     code = sorted(program.code_bytes for program in programs)
     needed = sum(code) - code[0] * (len(code) - 1) // 2 + max(program.pe_bytes for program in programs)
-    return needed <= PE_BYTES and not any(library_calls(compiled.region) for compiled in regions)
+    return needed <= PE_BYTES and not any(
+        library_calls(c.region) or matrix_statements(c.region) for c in regions
+    )
 
 
 def _on_a_wafer(costs: "_Costs", settings: Settings) -> "_Costs":
@@ -140,6 +150,9 @@ class _Costs:
             if isinstance(statement, ir.Apply | ir.Reduce):
                 read = {node.field for node in subexpressions(statement.value) if isinstance(node, ir.Read)}
                 total += self._cells(statement.box) * (len(read) + isinstance(statement, ir.Apply))
+            elif isinstance(statement, ir.Multiply):  # a sparse entry has a value, a column and an operand
+                entries = most_entries(self.region, self.sizes, statement)
+                total += entries * (1 if is_dense_matrix(statement) else 3)
             inner = max(map(self._words_touched, blocks(statement)), default=0)
             total += inner * (
                 (self._trips(statement, guess=True) or 1) if isinstance(statement, ir.Loop) else 1
@@ -155,9 +168,12 @@ class _Costs:
         )
 
     def grid(self) -> Fact:
-        axes = json.loads(self.compiled.files["region.json"])["axes"]
+        axes = json.loads(self.compiled.files["region.json"])["axes"][: self.region.rank]
         cells, tile = _by(a["high"] - a["low"] + 1 for a in axes), _by(a["tile"] for a in axes)
         return "PEs", f"{_by(self.compiled.program.pes)}, each with {tile} of {cells} points"
+
+    def matrices(self) -> Iterator[Fact]:
+        return (("matrix", text) for text in describe_matrices(self.region, self.sizes))
 
     def memory(self) -> Fact:
         arrays, code = self.compiled.program.pe_bytes, self.compiled.program.code_bytes

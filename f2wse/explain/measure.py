@@ -29,6 +29,7 @@ from f2wse.host.residence import Device
 from f2wse.host.toolchain import Toolchain, find_toolchain
 from f2wse.host.values import DEVICE_TYPES
 from f2wse.ir import nodes as ir
+from f2wse.ir.matrices import is_dense_matrix, matrix_statements
 from f2wse.ir.operators import const, op
 from f2wse.ir.refusal import Refusal
 from f2wse.ir.walk import map_blocks, statements
@@ -47,6 +48,10 @@ def measure(compiled: Compiled, settings: Settings) -> Measurement:
 
     What crosses the grid takes longer on all the PEs than on those emulated, by the backend's count.
     """
+    if not all(isinstance(s, ir.Multiply) and is_dense_matrix(s) for s in matrix_statements(compiled.region)):
+        raise Unmeasured(
+            "it depends on the matrix's pattern; a run on the emulator puts its cycles in run.json"
+        )
     try:
         region, fabric = _sample(compiled)
         roles = tuple(axis["role"] for axis in json.loads(compiled.files["region.json"])["axes"])
@@ -93,6 +98,8 @@ def _sample(compiled: Compiled) -> tuple[ir.Region, tuple[int, int]]:
     for number, axis in enumerate(json.loads(compiled.files["region.json"])["axes"]):
         kept = 12 if axis["tile"] < 4 else 6
         if pes.get(axis["role"], 0) > 2 * kept - 4:
+            if matrix_statements(region):
+                raise Unmeasured("it is too large to emulate, and a part of it would not hold the matrix")
             cells = kept * axis["tile"]
             cuts[number] = Cut(axis["low"] + cells // 2, axis["high"] - axis["low"] + 1 - cells)
             pes[axis["role"]] = kept
@@ -177,7 +184,7 @@ def _pauses(region: ir.Region) -> dict[int, float]:
 
     def control(body: ir.Block) -> Iterator[ir.Statement]:
         for statement in body:
-            if isinstance(statement, ir.Apply | ir.Reduce | ir.Check | ir.Exit):
+            if isinstance(statement, ir.Apply | ir.Reduce | ir.Multiply | ir.Check | ir.Exit):
                 continue
             inner = map_blocks(statement, lambda block: tuple(control(block)))
             if statement is outermost and isinstance(inner, ir.Loop) and not isinstance(inner.last, ir.Const):

@@ -171,6 +171,7 @@ class Declarer:
         for symbol in self.scope.symbols():
             if symbol.has("dummy", "result"):
                 symbol.type = implicit_type(self.scope, symbol.name)
+                symbol.length = self.scope.implicit_lengths.get(symbol.name[0], symbol.length)
 
     def type_spec(self, text: str) -> tuple[Type, str] | None:
         """The first type in a text, and what follows it."""

@@ -150,6 +150,8 @@ def call(name: str, args: list[Argument], rules: Rules = _NO_FLAGS) -> Expr:
             result = result or _whole(generic, placed, whole)
     elif name == "trim" and len(values) == 1 and values[0].type.base == "character":
         result = make("trim", values, CHARACTER)
+    elif name in ("ichar", "iachar") and len(values) == 1 and values[0].type.base == "character":
+        result = make(name, values, Type("integer", rules.kinds.integer))
     elif name in ("command_argument_count", "iargc"):
         result = Opaque(f"the intrinsic {name}", values, Type("integer", rules.kinds.integer), intrinsic=name)
     return result or Opaque(f"the intrinsic {name}", values, intrinsic=name)

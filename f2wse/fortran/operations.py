@@ -53,6 +53,7 @@ _FOLDS: dict[str, Callable[..., Any]] = {
     "ieor": operator.xor,
     "select": lambda condition, a, b: a if condition else b,
     "convert": lambda a: a,
+    **dict.fromkeys(("ichar", "iachar"), lambda a: ord(a) if len(a) == 1 else math.nan),
     "floor": math.floor,
     "ceiling": math.ceil,
     "nint": _nearest,

@@ -9,6 +9,7 @@ from f2wse.frontend import pauses, stages
 from f2wse.frontend.build.statements import Expander
 from f2wse.frontend.context import Context
 from f2wse.frontend.history import Snapshot
+from f2wse.frontend.linalg.joining import products
 from f2wse.frontend.normalise.live_out import LiveOut
 from f2wse.frontend.restarts import Decisions, GiveUp, Stop, settle
 from f2wse.frontend.stages import AlongGrid, Draft
@@ -28,6 +29,8 @@ def order() -> dict[str, Stage]:
         "overlays": stages.overlays,
         # The clock's own store may become dead, so this comes before liveness.
         "induction": stages.induction,
+        # What index arrays hide is left to the host script, and the vectors become fields like any others.
+        "products": products,
         # A stored subscript may be a multiple of its counter, but no fraction of it.
         "spacing": stages.spacing,
         # Subscripts must follow their counters before arrays are classified by them.
@@ -54,16 +57,16 @@ def order() -> dict[str, Stage]:
 STAGES = tuple(order())
 
 
-def lift(context: Context, statements: tree.Block, as_time_loop: bool) -> Candidate | AlongGrid:
-    """Only a time loop can turn out to run along the grid. Raises Declined."""
+def lift(
+    context: Context, statements: tree.Block, as_time_loop: bool, may_join: bool = True
+) -> Candidate | AlongGrid:
+    """Only a time loop can turn out to run along the grid, or be joined by products. Raises Declined."""
     outcome, snapshots = _settled(context, statements, as_time_loop, Decisions())
     if isinstance(outcome, AlongGrid):
         return outcome
-    for start in _other_starts(context, statements, outcome):
+    for start in (s for s in _other_starts(context, statements, outcome) if may_join or not s.has_products):
         other, later = _settled(context, statements, as_time_loop, start)
-        if isinstance(other, Candidate) and (
-            isinstance(outcome, GiveUp) or len(other.lifted.carried_out) > len(outcome.lifted.carried_out)
-        ):
+        if isinstance(other, Candidate) and (isinstance(outcome, GiveUp) or _does_more(other, outcome)):
             outcome, snapshots = other, later
     if isinstance(outcome, GiveUp):
         context.snapshots[culprit(outcome.problem, statements)] = snapshots
@@ -76,6 +79,15 @@ def lift(context: Context, statements: tree.Block, as_time_loop: bool) -> Candid
                 best = replace(other, lifted=replace(other.lifted, stages=later))
     context.snapshots[statements[0]] = best.lifted.stages
     return best
+
+
+def _does_more(other: Candidate, first: Candidate) -> bool:
+    """Products take the grid for their vectors, so they must not push any loop over it off the device."""
+    own, before = (set(each.lifted.carried_out) for each in (other, first))
+    if not other.decisions.has_products:
+        return len(own) > len(before)
+    hosted, earlier = ({s for p in each.lifted.pauses for s in p.host.statements} for each in (other, first))
+    return hosted < earlier or own > before
 
 
 def _other_starts(
@@ -91,6 +103,8 @@ def _other_starts(
         problems = [reason for host in hosts for reason in host.reasons]
     if any(problem.code in _BY_GRID for problem in problems) and context.default_effects(statements).decided:
         yield Decisions(fixed_grid=True)
+    if outcome.decisions.sees_products and problems:
+        yield Decisions(has_products=True)
 
 
 def culprit(problem: Declined, statements: tree.Block) -> tree.Statement:

@@ -42,6 +42,8 @@ class Decisions:
     is_one_line: bool = False  # splitting components left a single axis, and a recurrence runs along it
     fixed_grid: bool = False  # guards rule out the branches that would change the grid
     narrow_grid: bool = False  # short dimensions are axes, and not components
+    sees_products: bool = False  # the time loop may have products with a fixed matrix
+    has_products: bool = False  # they become statements of the region
     # f2wse/frontend/pauses.py takes these two, between one series of attempts and the next.
     sampled: frozenset[Path] = frozenset()  # arrays whose parts in output lists the device works out
     opened: frozenset[object] = frozenset()  # calls that are inlined although they do little but print

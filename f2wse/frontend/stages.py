@@ -28,6 +28,7 @@ from f2wse.frontend.normalise.live_out import LiveOut
 from f2wse.frontend.normalise.liveness import Liveness
 from f2wse.frontend.normalise.neighbour_lists import with_lists_as_shifts
 from f2wse.frontend.normalise.pointers import Pointers, group_pointers, with_swaps_alike
+from f2wse.frontend.normalise.rerolling import rerolled
 from f2wse.frontend.normalise.reversal import with_forward_subscripts
 from f2wse.frontend.normalise.spacing import Spacing
 from f2wse.frontend.overlays.linearised import with_vectors_as_grids
@@ -44,6 +45,7 @@ from f2wse.frontend.vectorise.distribute import Sweep
 from f2wse.frontend.vectorise.nests import Vectoriser, is_too_deep, remedy
 from f2wse.loopir import nodes as loopir
 from f2wse.loopir.affine import affine, count
+from f2wse.loopir.matrices import matrix_arrays
 from f2wse.loopir.nodes import Block, Declined, Index, Loop
 
 
@@ -110,9 +112,9 @@ def induction(draft: Draft) -> Draft | Stop:
     except Declined as problem:  # a clock concerns the whole loop
         return GiveUp(problem, draft.decisions)
     if draft.is_time_loop:  # its own counter numbers the steps for the host
-        block = tuple(loopir.map_blocks(statement, with_forward_subscripts) for statement in block)
+        block = tuple(loopir.map_blocks(statement, _with_plain_loops) for statement in block)
     else:
-        block = with_forward_subscripts(block)
+        block = _with_plain_loops(block)
     draft.assumptions.expect_loops(block)
     return draft.then(block)
 
@@ -222,7 +224,7 @@ def to_stencil(draft: Draft) -> Candidate | Stop:
     assert draft.grid
     assert draft.pointers
     (shapes, live), decisions = draft.grid, draft.decisions
-    axes = Axes(draft.block, set(shapes.by_storage) - shapes.fields, draft.sweeps)
+    axes = Axes(draft.block, {*shapes.by_storage, *matrix_arrays(draft.block)} - shapes.fields, draft.sweeps)
     if axes.problems and not decisions.crowded and is_too_deep(live.block, shapes):
         return Restart("crowded", replace(decisions, crowded=tuple(axes.problems)))
     if axes.problems and axes.rank == 1 and any(storage.is_slice for storage in shapes.fields):
@@ -236,6 +238,10 @@ def to_stencil(draft: Draft) -> Candidate | Stop:
         return lifted
     lifted = replace(lifted, cautions=tuple(close_calls(live.block)))
     return candidate(lifted, draft.block, shapes, decisions)
+
+
+def _with_plain_loops(block: Block) -> Block:
+    return with_forward_subscripts(rerolled(block))
 
 
 def _pruned(block: Block, live_out: LiveOut) -> Block:

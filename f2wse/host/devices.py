@@ -23,6 +23,7 @@ from f2wse.host.residence import Contents, Device, Loaded, MemberDevice
 from f2wse.host.toolchain import Toolchain, find_toolchain
 from f2wse.host.variants import device_program, has_edited_code
 from f2wse.ir.library import library_calls
+from f2wse.ir.matrices import matrix_statements
 from f2wse.ir.nodes import Region, Source
 from f2wse.ir.reference import load_reference
 from f2wse.ir.refusal import Refusal
@@ -193,7 +194,7 @@ class Devices:
         if member not in self._fixed:
             region, self._fixed[member] = member.region, None
             is_edited = self.name != "numpy" and has_edited_code(self.folder, region.name)
-            if not (is_edited or library_calls(region)):
+            if not (is_edited or library_calls(region) or matrix_statements(region)):
                 with suppress(Refusal):
                     specialise(region, member.sizes)
                     self._fixed[member] = fix_sizes(region, member.sizes)

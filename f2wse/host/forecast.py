@@ -13,6 +13,7 @@ OPEN_STEPS = 500  # are assumed of a loop that the data ends
 # Seconds of one core of a cloud machine: on each PE for an operation, for a neighbour's values and for a
 # reduction, and on each point for an operation.
 _OPERATION, _NEIGHBOUR, _REDUCTION, _POINT = 5e-6, 15e-6, 80e-6, 2e-9
+_PRODUCT = 1e-3  # on each PE, with as many entries as it usually has
 
 
 def emulated_seconds(block: ir.Block, integers: Mapping[str, int], pes: int) -> float:
@@ -27,6 +28,7 @@ def emulated_seconds(block: ir.Block, integers: Mapping[str, int], pes: int) -> 
             points = math.prod(extents)
             total += operations * (_OPERATION * min(pes, points) + _POINT * points)
             total += _REDUCTION * pes * isinstance(statement, ir.Reduce)
+        total += _PRODUCT * pes * isinstance(statement, ir.Multiply)
         inner = (emulated_seconds(body, integers, pes) for body in blocks(statement))
         total += _passes(statement, integers) * max(inner, default=0)
     return total + _NEIGHBOUR * pes * len(fetched)

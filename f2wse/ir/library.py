@@ -17,12 +17,18 @@ from f2wse.ir.nodes import (
     Type,
     Var,
 )
-from f2wse.ir.operators import const, op
-from f2wse.ir.walk import names_in, subexpressions
+from f2wse.ir.operators import number, op
+from f2wse.ir.walk import expressions, names_in, subexpressions
 
 
 def library_calls(region: Region) -> tuple[LibraryCall, ...]:
     return tuple(statement for statement in region.body if isinstance(statement, Product | Sample))
+
+
+def kernel_type(region: Region) -> Type:
+    """In which all the calls of a library region compute: the widest that any of them uses."""
+    nodes = (node for call in library_calls(region) for e in expressions(call) for node in subexpressions(e))
+    return Type.DOUBLE if any(node.type is Type.DOUBLE for node in nodes) else Type.REAL
 
 
 def with_sizes(region: Region, sizes: Mapping[str, int]) -> Region:
@@ -106,7 +112,7 @@ def is_dense(call: LibraryCall) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class Finish:
-    """A call's results as formulas of real variables: `total`, `each_N` and `all_N`.
+    """A call's results as formulas of `total`, `each_N` and `all_N`. All are reals of the kernels' type.
 
     The host script looks up `each[N]` for every cell and `alike[N]` once. It does integer arithmetic,
     which is on indices; the real arithmetic is left in `values`, for the device.
@@ -117,28 +123,33 @@ class Finish:
     alike: tuple[Expr, ...]
 
 
-TOTAL = Var("total", Type.REAL)
+TOTAL = "total"
 
 
-def finish_of(call: LibraryCall) -> Finish:
+def _as_real(expr: Expr, kind: Type) -> Expr:
+    return expr if expr.type is kind else op("real" if kind is Type.REAL else "double", expr)
+
+
+def finish_of(call: LibraryCall, kind: Type) -> Finish:
     varying = local_names(call)
     groups: dict[str, dict[Expr, Var]] = {"each": {}, "all": {}}
 
     def supplied(expr: Expr) -> Var:
-        kind = "each" if names_in(expr) & varying else "all"
-        return groups[kind].setdefault(expr, Var(f"{kind}_{len(groups[kind])}", Type.REAL))
+        group, expr = "each" if names_in(expr) & varying else "all", _as_real(expr, kind)
+        return groups[group].setdefault(expr, Var(f"{group}_{len(groups[group])}", kind))
 
     def split(expr: Expr) -> Expr:
-        if isinstance(expr, Const):
+        # The host script must see every f64, since pairs hold neither its range nor all its digits.
+        if isinstance(expr, Const) and (expr.type is not Type.DOUBLE or not expr.value):
             return expr
-        if expr == Var(call.total, Type.REAL):
-            return TOTAL
-        on_reals = isinstance(expr, Op) and any(arg.type is Type.REAL for arg in expr.args)
+        if isinstance(expr, Var) and expr.name == call.total:
+            return _as_real(Var(TOTAL, kind), expr.type)
+        on_reals = isinstance(expr, Op) and any(arg.type.is_real for arg in expr.args)
         if isinstance(expr, Op) and (on_reals or call.total in names_in(expr)):
             return op(expr.name, *map(split, expr.args))
         if expr.type is Type.BOOL:
-            return op("ne", supplied(op("select", expr, const(1.0), const(0.0))), const(0.0))
-        return op("int", supplied(op("real", expr))) if expr.type is Type.INT else supplied(expr)
+            return op("ne", supplied(op("select", expr, number(1, kind), number(0, kind))), number(0, kind))
+        return op("int", supplied(expr)) if expr.type is Type.INT else _as_real(supplied(expr), expr.type)
 
-    values = tuple(split(result.value) for result in call.results)
+    values = tuple(_as_real(split(result.value), kind) for result in call.results)
     return Finish(values, tuple(groups["each"]), tuple(groups["all"]))

@@ -1,6 +1,6 @@
 """Library calls as Python text: instances of the classes in `library_support`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from f2wse.ir import nodes as ir
@@ -14,21 +14,24 @@ from f2wse.ir.library import (
     names_of,
     pattern_expressions,
 )
-from f2wse.ir.numpy_code import NumpyCode, indented, variable
+from f2wse.ir.matrices import entry_expressions, matrix_name, matrix_statements
+from f2wse.ir.numpy_code import KINDS, NumpyCode, indented, variable
 from f2wse.ir.operators import const, op
 from f2wse.ir.walk import expressions, names_in, rewrite, subexpressions
 
 _CODE = NumpyCode(scalars_vary=True)
+_SIDES = {"lt": -1, "gt": 1, "eq": 0, "ne": 0}  # of the diagonal, on which a test puts its first argument
 
 
-def call_lines(call: ir.LibraryCall) -> list[str]:
-    finish = finish_of(call)
+def call_lines(call: ir.LibraryCall, kind: ir.Type) -> list[str]:
+    finish = finish_of(call, kind)
 
     def inputs(exprs: Iterable[ir.Expr]) -> list[str]:
         return sorted(names_of(exprs) - local_names(call))
 
     arguments = [
         f"where={f'{call.source.file}:{call.source.line}'!a},",
+        f"kind={KINDS[kind]},",
         f"shaped_by={inputs(pattern_expressions(call))},",
         f"needs={inputs(host_expressions(call))},",
         f"targets={_listed(_place(result.target) for result in call.results)},",
@@ -54,7 +57,7 @@ def call_lines(call: ir.LibraryCall) -> list[str]:
     )
     arguments += ["],", f"picks={_listed(picks)},", f"solve={call.solve},"]
     nodes = (node for terms in call.terms for node in subexpressions(terms.factor))
-    divides = any(isinstance(n, ir.Op) and (n.name, n.type) == ("div", ir.Type.REAL) for n in nodes)
+    divides = any(isinstance(n, ir.Op) and n.name == "div" and n.type.is_real for n in nodes)
     arguments.append(f"divides={divides},")
     return ["Product(", *indented(arguments), "),"]
 
@@ -75,12 +78,13 @@ class _Role:
 def example_lines(region: ir.Region) -> Iterator[str]:
     """Wraps EXAMPLES so that it also makes up the index arrays."""
     roles: dict[str, str] = {}
-    for role in (role for call in library_calls(region) for role in _roles(call, region)):
+    found = [role for call in library_calls(region) for role in _call_roles(call, region)]
+    for role in found + [role for each in matrix_statements(region) for role in _matrix_roles(each, region)]:
         name = role.leaf.table if isinstance(role.leaf, ir.Element) else role.leaf.name
-        limits = f"lambda s: ({_CODE.exprs((role.span.low, role.span.high))})"
-        roles.setdefault(name, f"{name!r}: Role({role.kind!r}, {limits}, {role.starts!r}),")
-    triangles = (text for call in library_calls(region) for text in _triangles(call))
-    parts = ["Reference,", "EXAMPLES,", "{", *indented(roles.values()), "},", f"{_listed(triangles)},"]
+        roles.setdefault(name, f"{name!r}: Role({role.kind!r}, {_ends(role.span)}, {role.starts!r}),")
+    triangles = [text for call in library_calls(region) for text in _triangles(call)]
+    triangles += _matrix_triangles([entries for s in matrix_statements(region) for entries in s.entries])
+    parts = ["Inputs,", "EXAMPLES,", "{", *indented(roles.values()), "},", f"{_listed(triangles)},"]
     yield from ("EXAMPLES = Examples(", *indented(parts), ")")
 
 
@@ -97,22 +101,41 @@ def _lowered(span: ir.Range, by: int) -> ir.Range:
     return ir.Range(op("sub", span.low, const(by)), op("sub", span.high, const(by)))
 
 
-def _roles(call: ir.LibraryCall, region: ir.Region) -> Iterator[_Role]:
-    bounds = {table.name: table.bounds for table in region.tables}
-    inputs = {scalar.name for scalar in region.scalars if scalar.intent is ir.Intent.IN}
+def _subscripts(exprs: Iterable[ir.Expr], region: ir.Region) -> list[tuple[ir.Expr, ir.Range]]:
+    arrays: list[ir.Table | ir.Field] = [*region.tables, *region.fields]
+    bounds = {array.name: array.bounds for array in arrays}
+    return [pair for e in elements(exprs) for pair in zip(e.indices, bounds[e.table], strict=True)]
+
+
+def _call_roles(call: ir.LibraryCall, region: ir.Region) -> Iterator[_Role]:
     targets = [result.target for result in call.results]
-    uses = [
-        p
-        for e in elements([*expressions(call), *targets])
-        for p in zip(e.indices, bounds[e.table], strict=True)
-    ]
-    if isinstance(call, ir.Product):
-        rows = ir.Range(*(call.rows.first, call.rows.last)[:: 1 if call.rows.step > 0 else -1])
-        uses = [(terms.row, rows) for terms in call.terms] + uses
+    uses = _subscripts([*expressions(call), *targets], region)
+    if isinstance(call, ir.Sample):
+        return _roles(uses, [call.domain], (), region)
+    rows = ir.Range(*(call.rows.first, call.rows.last)[:: 1 if call.rows.step > 0 else -1])
+    stored = {_split(index)[0] for target in targets for index in target.indices}
+    return _roles([(t.row, rows) for t in call.terms] + uses, [t.domain for t in call.terms], stored, region)
+
+
+def _matrix_roles(statement: ir.Multiply | ir.Prepare, region: ir.Region) -> Iterator[_Role]:
+    uses = [(entries.row, statement.rows) for entries in statement.entries]
+    if isinstance(statement, ir.Multiply):
+        uses += [(entries.column or entries.row, statement.columns) for entries in statement.entries]
+    uses += _subscripts((e for entries in statement.entries for e in entry_expressions(entries)), region)
+    return _roles(uses, [entries.domain for entries in statement.entries], (), region)
+
+
+def _roles(
+    uses: list[tuple[ir.Expr, ir.Range]],
+    domains: list[ir.Domain],
+    stored: Collection[ir.Expr],
+    region: ir.Region,
+) -> Iterator[_Role]:
+    """`uses` has each subscript with its bounds. Those that are `stored` into must all differ."""
+    inputs = {scalar.name for scalar in region.scalars if scalar.intent is ir.Intent.IN}
     spans = {
         leaf: _lowered(span, offset) for index, span in reversed(uses) for leaf, offset in [_split(index)]
     }
-    domains = [call.domain] if isinstance(call, ir.Sample) else [terms.domain for terms in call.terms]
     for counter in (counter for domain in domains for counter in counters(domain)):
         span = spans.get(ir.Var(counter.name, ir.Type.INT))
         (first, before), (last, after) = map(
@@ -132,9 +155,6 @@ def _roles(call: ir.LibraryCall, region: ir.Region) -> Iterator[_Role]:
                 )
         elif span and (isinstance(last, ir.Element) or (isinstance(last, ir.Var) and last.name in inputs)):
             yield _Role(last, "length", _lowered(span, after))
-    stored = {
-        _split(index)[0] for target in targets for index in target.indices if isinstance(call, ir.Product)
-    }
     for leaf, span in spans.items():
         if isinstance(leaf, ir.Element):
             yield _Role(leaf, "order" if leaf in stored else "index", span)
@@ -156,6 +176,25 @@ def _triangles(call: ir.LibraryCall) -> Iterator[str]:
                     parts = _domain(loops), _place(leaf), _function(op("sub", direct, const(offset)))
                     sign = direction if call.rows.step > 0 else -direction
                     yield f"Triangle({', '.join(parts)}, {sign}, {loops != terms.domain})"
+
+
+def _matrix_triangles(every: list[ir.Entries]) -> Iterator[str]:
+    """For each index array whose entries must lie on one side of the diagonal, or one of them on it."""
+    found: dict[str, tuple[str, dict[str, int]]] = {}
+    for entries in every:
+        wanted = [clause for clause in entries.domain if isinstance(clause, ir.Op) and clause.name == "eq"]
+        tests = [*(wanted if entries.column is None else ()), *(test for test, _ in entries.checks)]
+        for test in (test for test in tests if isinstance(test, ir.Op) and test.name in _SIDES):
+            for (indirect, direct), turn in ((test.args, 1), (test.args[::-1], -1)):
+                leaf, offset = _split(indirect)
+                if isinstance(leaf, ir.Element) and leaf.type is ir.Type.INT and not elements([direct]):
+                    loops = tuple(replace(counter, until=None) for counter in counters(entries.domain))
+                    parts = _domain(loops), _place(leaf), _function(op("sub", direct, const(offset)))
+                    found.setdefault(leaf.table, (", ".join(parts), {}))[1][test.name] = (
+                        turn * _SIDES[test.name]
+                    )
+    for text, sides in found.values():
+        yield f"Triangle({text}, {next(filter(None, sides.values()), -1)}, {'eq' in sides})"
 
 
 def _substituted(expr: ir.Expr, old: ir.Expr, new: ir.Expr) -> ir.Expr:
@@ -183,3 +222,23 @@ def _counter(counter: ir.Counter) -> str:
 
 def _domain(domain: ir.Domain) -> str:
     return _listed(_counter(c) if isinstance(c, ir.Counter) else _function(c) for c in domain)
+
+
+# Matrices among fields
+
+
+def matrix_lines(statement: ir.Multiply | ir.Prepare) -> list[str]:
+    """An item of a dictionary, whose value is a `matrix_support.Matrix`."""
+    columns, order = (statement.columns, statement.order) if isinstance(statement, ir.Multiply) else (None, 0)
+    where = f"{statement.source.file}:{statement.source.line}"
+    lines = [f"{where!a},", f"{_ends(statement.rows)},", f"{columns and _ends(columns)},", f"{order},", "["]
+    for entries in statement.entries:
+        checks = _listed(f"({_function(condition)}, {reason!a})" for condition, reason in entries.checks)
+        column = entries.column and _function(entries.column)
+        parts = _domain(entries.domain), _function(entries.row), column, _function(entries.value), checks
+        lines += indented(["Entries(", *indented(f"{part}," for part in parts), "),"])
+    return [f"{matrix_name(statement)!r}: Matrix(", *indented([*lines, "],"]), "),"]
+
+
+def _ends(span: ir.Range) -> str:
+    return f"lambda s: ({_CODE.exprs((span.low, span.high))})"

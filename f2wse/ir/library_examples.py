@@ -46,16 +46,17 @@ class Examples(dict):  # type: ignore[type-arg]
     def __missing__(self, name: str) -> Any:
         device = self.device()
         device.initial = self.blank
-        device.perform = lambda: None
         device.run()
         # A triangle's first and last rows hold nothing, or their diagonal alone.
         for edge in (1, 0):
             made = self.made_up(device.state, edge)
             try:
-                for call in device.calls:
+                for call in getattr(device, "calls", ()):
                     pattern = call.pattern(device.state)
                     if pattern:
                         call.supplies(pattern, device.state)
+                for matrix in getattr(device, "matrices", {}).values():
+                    matrix.listed(device.state)
                 break
             except Obstacle:
                 continue

@@ -35,7 +35,7 @@ class _Rules:
         call = self.call
         for name in sorted(local_names(call) - self.locals.keys()):
             yield f"{name} is not a local scalar"
-        if self.locals.get(call.total) is not Type.REAL:
+        if not self.locals.get(call.total, Type.INT).is_real:
             yield f"the total {call.total} is not real"
         yield from self.product(call) if isinstance(call, ir.Product) else self.sample(call)
         tables = [result.target.table for result in call.results]
@@ -43,7 +43,8 @@ class _Rules:
             yield "a library call stores one or more results, each to a table of its own"
         picked = [pick.scalar for pick in call.picks] if isinstance(call, ir.Product) else []
         for result in call.results:
-            yield from self.typed(Type.REAL, result.target, result.value)
+            yield from self.real(result.target)
+            yield from self.typed(result.target.type, result.value)
             yield from self.scoped([result.target], cells_of(call))
             yield from self.scoped([result.value], cells_of(call), call.total, *picked)
 
@@ -57,7 +58,7 @@ class _Rules:
         for terms in call.terms:
             yield from self.domain(terms.domain)
             yield from self.typed(Type.INT, terms.row)
-            yield from self.typed(Type.REAL, terms.factor)
+            yield from self.real(terms.factor)
             yield from self.scoped([terms.row, terms.factor], terms.domain)
             yield from self.operand(terms.operand, terms.domain, call.batch)
         for pick in call.picks:
@@ -95,7 +96,7 @@ class _Rules:
             yield f"the sizes do not fix the range of {counter.name}"
 
     def operand(self, operand: ir.Element, domain: ir.Domain, along: ir.Counter | None) -> Iterator[str]:
-        yield from self.typed(Type.REAL, operand)
+        yield from self.real(operand)
         yield from self.scoped([operand], (*domain, *counters([along])))
         others = {counter.name for counter in counters(domain)}
         if along and along.name in others:
@@ -106,6 +107,9 @@ class _Rules:
 
     def typed(self, kind: Type | None, *exprs: ir.Expr) -> Iterator[str]:
         yield from (f"found {expr.type} where {kind} is needed" for expr in exprs if expr.type is not kind)
+
+    def real(self, expr: ir.Expr) -> Iterator[str]:
+        yield from () if expr.type.is_real else self.typed(Type.REAL, expr)
 
     def scoped(self, exprs: Iterable[ir.Expr], domain: ir.Domain, *others: str) -> Iterator[str]:
         known = {*others, *(counter.name for counter in counters(domain))}

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from f2wse.ir.reference_support import Array, Device, attribute, f32, i32
+from f2wse.ir.reference_support import Array, Device, attribute, f32, f64, i32
 
 # Library calls
 
@@ -170,6 +170,8 @@ class Pick(NamedTuple):
 class Call(SimpleNamespace):
     """Its attributes are those that f2wse writes, below. `shaped_by` names all that the pattern depends on.
 
+    It computes in reals of the type `kind`, whatever those of its arrays are.
+
     In a pattern, entry e joins row `row[e]` and column `column[e]`. `cells` are where results go.
     """
 
@@ -198,7 +200,7 @@ class Call(SimpleNamespace):
             picked[pick.scalar][rows, 0] = values
         cells = Points({**cells.counters, **picked}, cells.shape)
         each = [cells.of(function, state) for function in self.each]
-        return each, [f32(function(cells.scope(state))) for function in self.alike]
+        return each, [self.kind(function(cells.scope(state))) for function in self.alike]
 
     def finished(self, total: Any, each: list[Any], alike: list[Any]) -> list[Any]:
         names = {f"each_{number}": values for number, values in enumerate(each)}
@@ -286,15 +288,15 @@ class Product(Call):
         pattern.level = np.array(level)
 
     def factors(self, pattern: Any, state: Any) -> Any:
-        return np.concatenate(
-            [np.zeros(0, f32), *(points.of(t.factor, state) for t, points in pattern.parts)]
-        )
+        own = (points.of(terms.factor, state) for terms, points in pattern.parts)
+        return np.concatenate([np.zeros(0, self.kind), *own])
 
     def wide_factors(self, pattern: Any, state: Any) -> Any:
-        return self.factors(pattern, SimpleNamespace(**{k: widened(v) for k, v in vars(state).items()}))
+        wide = f64 if self.kind is f32 else np.longdouble
+        return self.factors(pattern, SimpleNamespace(**{k: widened(v, wide) for k, v in vars(state).items()}))
 
     def scaled_factors(self, pattern: Any, state: Any) -> tuple[Any, Any]:
-        """Each entry's factor, and for each column the number by which to multiply the operand.
+        """Each entry's factor, and for each column the number by which to divide the operand.
 
         Where a rounded factor would spoil an exact sum of quotients, the operand is scaled to one.
         """
@@ -304,9 +306,10 @@ class Product(Call):
         operands = fetch(pattern.operands, state).astype(np.float64)
         if operands.shape[1] > 1:
             raise Obstacle(INEXACT_QUOTIENT)
-        scales[columns] = 1 / operands[columns]
+        scales[columns] = operands[columns]
         terms = self.wide_factors(pattern, state) * operands[pattern.column, 0]
-        return np.where(np.isin(pattern.column, columns), terms.astype(f32), factors), scales
+        terms = np.where(is_short(terms), terms.astype(f32), terms).astype(self.kind)
+        return np.where(np.isin(pattern.column, columns), terms, factors), scales
 
     def spoiled_columns(self, pattern: Any, state: Any) -> Any:
         """Those whose factor is rounded in a row where every term is exact: `41 * (1 / 41)` is not 1."""
@@ -316,11 +319,9 @@ class Product(Call):
         operands = fetch(pattern.operands, state)[pattern.column]
         terms = wide * operands
         inexact = np.zeros(pattern.cells.shape, bool)
-        np.logical_or.at(
-            inexact, pattern.row, ~(abs(terms - terms.astype(f32)) <= WIDE_ROUNDING * abs(terms))
-        )
+        np.logical_or.at(inexact, pattern.row, ~is_short(terms))
         # Beside other terms a product is fused, and so it is not enough that it would round to the quotient.
-        is_alone = np.bincount(pattern.row)[pattern.row, None] == 1
+        is_alone = (np.bincount(pattern.row)[pattern.row, None] == 1) & (self.kind is f32)
         is_right = (factors == wide) | (terms == 0) | (is_alone & (factors * operands == terms.astype(f32)))
         return np.unique(pattern.column[(~inexact[pattern.row] & ~is_right).any(axis=1)])
 
@@ -331,20 +332,21 @@ class Product(Call):
         not. Such a column's factors are worked out in double precision and scaled to about one.
         """
         factors, scales = self.factors(pattern, state), np.ones((len(pattern.producer), 1))
-        doubtful = ~np.isfinite(factors) | (abs(factors) < np.finfo(f32).tiny)
+        tiny = np.finfo(self.kind).tiny
+        doubtful = ~np.isfinite(factors) | (abs(factors) < tiny)
         if not doubtful.any():
             return factors, scales
         wide = self.wide_factors(pattern, state)
-        was_zero = (factors == 0) & (abs(wide) >= np.finfo(f32).tiny)  # by cancelling
+        was_zero = (factors == 0) & (abs(wide) >= tiny)  # by cancelling
         lost = doubtful & np.isfinite(wide) & (wide != factors) & ~was_zero
         wide = np.where(lost, wide, factors)
-        largest = np.zeros(len(scales))
+        largest = np.zeros(len(scales), wide.dtype)
         np.maximum.at(largest, pattern.column, np.where(np.isfinite(wide), abs(wide), 0))
         columns = np.unique(pattern.column[lost])
-        if self.solve and len(columns):
+        if len(columns) and (self.solve or self.kind is f64):
             raise Obstacle("a product of the matrix's entries and their factors is out of range")
-        scales[columns, 0] = np.ldexp(0.5, np.frexp(largest[columns])[1])
-        return (wide / scales[pattern.column, 0]).astype(f32), scales
+        scales[columns, 0] = np.ldexp(2.0, -np.frexp(largest[columns])[1])
+        return (wide * scales[pattern.column, 0]).astype(self.kind), scales
 
     def store(self, pattern: Any, results: list[Any], state: Any) -> None:
         super().store(pattern, results, state)
@@ -353,10 +355,10 @@ class Product(Call):
 
     def compute(self, pattern: Any, state: Any) -> None:
         (factors, scales), (each, alike) = self.scaled_factors(pattern, state), self.supplies(pattern, state)
-        operands = np.zeros((0, pattern.cells.shape[1]), f32)
+        operands = np.zeros((0, pattern.cells.shape[1]), self.kind)
         if len(factors):
-            operands = (fetch(pattern.operands, state) * scales).astype(f32)
-        totals = np.zeros(pattern.cells.shape, f32)
+            operands = (fetch(pattern.operands, state) / scales).astype(self.kind)
+        totals = np.zeros(pattern.cells.shape, self.kind)
         results = [np.zeros_like(totals) for _ in self.finish]
         consumer = np.full(len(totals), -1)
         consumer[pattern.producer[pattern.producer >= 0]] = np.flatnonzero(pattern.producer >= 0)
@@ -374,11 +376,20 @@ class Product(Call):
         self.store(pattern, results, state)
 
 
-def widened(value: Any) -> Any:
-    """A real scalar or array in double precision."""
+def widened(value: Any, wide: Any) -> Any:
+    """A real scalar or array in this type."""
     if isinstance(value, Array):
-        return Array(value.name, widened(value.data), value.lows)
-    return value.astype(np.float64) if getattr(value, "dtype", None) == f32 else value
+        return Array(value.name, widened(value.data, wide), value.lows)
+    return (
+        value.astype(wide)
+        if isinstance(value, (np.generic, np.ndarray)) and value.dtype.kind == "f"
+        else value
+    )
+
+
+def is_short(values: Any) -> Any:
+    """Whether, but for rounding, an f32 would hold them. Only such quotients are exact in pairs too."""
+    return abs(values - values.astype(f32)) <= WIDE_ROUNDING * abs(values)
 
 
 def groups(keys: Any, count: int) -> list[Any]:
@@ -402,16 +413,16 @@ class Sample(Call):
 
     def sides(self, pattern: Any, state: Any) -> tuple[Any, Any]:
         """A common factor is applied to the total, and so cannot keep the products in range."""
-        left, right = fetch(pattern.left, state), fetch(pattern.right, state)
-        rows, columns = (abs(side).max(axis=1).astype(np.float64) for side in (left, right))
-        sizes = rows[pattern.row] * columns[pattern.column]
-        sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
-        if ((sizes < np.finfo(f32).tiny) | (sizes * pattern.depth > np.finfo(f32).max)).any():
+        left, right = (fetch(side, state).astype(self.kind) for side in (pattern.left, pattern.right))
+        rows, columns = (np.log2(abs(side).max(axis=1)) for side in (left, right))
+        powers, limits = rows[pattern.row] + columns[pattern.column], np.finfo(self.kind)
+        powers = powers[np.isfinite(powers)]
+        if ((powers < limits.minexp) | (powers + np.log2(pattern.depth) >= limits.maxexp)).any():
             raise Obstacle("a dot product may leave the range of a real before it is scaled")
         return left, right
 
     def compute(self, pattern: Any, state: Any) -> None:
-        totals = np.zeros(pattern.cells.shape, f32)
+        totals = np.zeros(pattern.cells.shape, self.kind)
         if pattern.depth:
             left, right = self.sides(pattern, state)
             for k in range(pattern.depth):

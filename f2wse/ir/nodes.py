@@ -475,6 +475,66 @@ class Sample:
 
 LibraryCall = Product | Sample
 
+
+# Matrices among fields. These statements may stand anywhere in a region that has fields.
+
+
+@dataclass(frozen=True, slots=True)
+class Entries:
+    """One entry of a matrix for each point of the domain. The host script lists them before the launch.
+
+    So they use only inputs that the region never sets, and name any array, even a field, by `Element`.
+    The region faults if a subscript, a row or a column is out of range, or if a check fails at some point.
+    """
+
+    domain: Domain
+    row: Expr
+    column: Expr | None  # None in a `Prepare`
+    value: Expr
+    checks: tuple[tuple[Expr, str], ...] = ()  # each with what is wrong if it fails
+
+
+@dataclass(frozen=True, slots=True)
+class Packed:
+    """What the backend puts in place of a product's entries: where the PEs will find them."""
+
+    number: int  # among the region's matrices
+    is_dense: bool
+    reals: int  # the room on each PE, for all the matrices together
+    indices: int
+
+
+@dataclass(frozen=True, slots=True)
+class Multiply:
+    """Sets each row of `total` to the sum, in any order, of its entries times `operand` at their columns.
+
+    Both are temporaries along one axis, and the ranges are size expressions. In a *solve* the rows have an
+    `order`, 1 or -1, and the entries have levels: 0 unless the column comes before the row, and else one
+    more than the highest level in the row of that column. The statement then takes only the entries of the
+    level that the scalar `level` holds, and moves that on to the next, or to 0 after the last.
+    """
+
+    total: str
+    rows: Range
+    operand: str
+    columns: Range
+    entries: tuple[Entries, ...]
+    source: Source
+    order: int = 0
+    level: str | None = None
+    packed: Packed | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Prepare:
+    """Sets each row of a temporary along one axis to its last entry, and faults if a row has none."""
+
+    field: str
+    rows: Range
+    entries: tuple[Entries, ...]
+    source: Source
+
+
 Statement = (
     Temp
     | Apply
@@ -490,6 +550,8 @@ Statement = (
     | CallOut
     | Clock
     | LibraryCall
+    | Multiply
+    | Prepare
 )
 Block = tuple[Statement, ...]
 

@@ -3,6 +3,7 @@
 import functools
 import json
 import re
+from dataclasses import replace
 from typing import Any
 
 import lark
@@ -188,7 +189,41 @@ class _Reader:
                 return ir.Sample(
                     *head, self.operand(left), self.operand(right), self.results(results), source
                 )
+            case "multiply", _:
+                return self.multiply(tree, source)
+            case "prepare", (field, _, listing):
+                return ir.Prepare(*self.vector(field), self.listing(listing), source)
         raise AssertionError(tree.data)
+
+    def multiply(self, tree: Any, source: ir.Source) -> ir.Multiply:
+        total, operand, order, packed, _, listing = tree.children
+        found = ir.Multiply(*self.vector(total), *self.vector(operand), self.listing(listing), source)
+        if order is not None:
+            found = replace(found, order=int(_number(order.children[0])), level=_name(order.children[1]))
+        if packed is not None:
+            number, storage, reals, indices = packed.children
+            found = replace(
+                found, packed=ir.Packed(int(number), storage == "dense", int(reals), int(indices))
+            )
+        return found
+
+    def vector(self, tree: Any) -> tuple[str, ir.Range]:
+        return _name(tree.children[0]), self.span(tree.children[1])
+
+    def listing(self, tree: Any) -> tuple[ir.Entries, ...]:
+        """Entries name a field as if it were a table."""
+        fields, tables = self.fields, self.tables
+        self.fields, self.tables = {}, tables | {name: kind for name, (kind, _) in fields.items()}
+        found = tuple(map(self.entries, tree.children))
+        self.fields, self.tables = fields, tables
+        return found
+
+    def entries(self, tree: Any) -> ir.Entries:
+        value, row, column, domain, checks = tree.children
+        pairs = zip(checks.children[::2], checks.children[1::2], strict=True)
+        tests = tuple((self.expr(test), self.string(tree, reason)) for test, reason in pairs)
+        place = self.expr(row), None if column is None else self.expr(column)
+        return ir.Entries(self.domain(domain), *place, self.expr(value), tests)
 
     def counter(self, tree: Any) -> ir.Counter:
         name, first, last, step, until = tree.children

@@ -114,6 +114,8 @@ class _Printer:
                     yield "}"
                 case ir.Product() | ir.Sample():
                     yield from (f"{head} {{", *_indented(self.parts(statement)), "}")
+                case ir.Multiply(entries=entries) | ir.Prepare(entries=entries):
+                    yield from (f"{head} {{", *_indented(map(self.entries, entries)), "}")
                 case _:
                     yield head
 
@@ -156,6 +158,20 @@ class _Printer:
             case ir.Sample(domain, inner, total, left, right):
                 term = f"{self.expr(left)} times {self.expr(right)}"
                 return f"sample {_name(total)} = {term} along {self.counter(inner)}{self.domain(domain)}"
+            case ir.Multiply(total, rows, operand, columns, order=order, level=level, packed=packed):
+                text = f"multiply {_name(total)}{self.box((rows,))} = {_name(operand)}{self.box((columns,))}"
+                text += f" order {order} level {_name(level)}" if level else ""
+                if packed:
+                    storage = "dense" if packed.is_dense else "sparse"
+                    text += f" packed {packed.number} {storage} in {packed.reals}, {packed.indices}"
+                return text
+            case ir.Prepare(field, rows):
+                return f"prepare {_name(field)}{self.box((rows,))}"
+
+    def entries(self, entries: ir.Entries) -> str:
+        place = self.exprs(filter(None, (entries.row, entries.column)))
+        checks = (f" check {self.expr(test)} else {json.dumps(reason)}" for test, reason in entries.checks)
+        return f"entry {self.expr(entries.value)} at {place}{self.domain(entries.domain)}{''.join(checks)}"
 
     def parts(self, call: ir.LibraryCall) -> Iterator[str]:
         if isinstance(call, ir.Product):

@@ -4,13 +4,15 @@ The device `numpy` executes the generated module, and each region's folder carri
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from importlib.resources import files
 from types import ModuleType
 
 from f2wse.ir import nodes as ir
-from f2wse.ir.library import library_calls
-from f2wse.ir.library_code import call_lines, example_lines
+from f2wse.ir.library import kernel_type, library_calls
+from f2wse.ir.library_code import call_lines, example_lines, matrix_lines
+from f2wse.ir.matrices import matrix_name, matrix_statements
 from f2wse.ir.nodes import Type
 from f2wse.ir.numpy_code import ATOM, KINDS, NumpyCode, indented, variable
 from f2wse.ir.walk import statements, subexpressions, writes
@@ -32,9 +34,19 @@ def reference_source(region: ir.Region) -> str:
         "",
     ]
     device = _device(region, "Reference")
-    if library_calls(region):
-        supports = (_support("library_support"), _support("library_examples"), "")
-        device = [*supports, *device, "", "", *example_lines(region)]
+    if library_calls(region) or matrix_statements(region):
+        names = ["library_support", *["matrix_support"] * bool(matrix_statements(region)), "library_examples"]
+        device = [
+            *map(_support, names),
+            "",
+            *device,
+            "",
+            "",
+            *_inputs(region),
+            "",
+            "",
+            *example_lines(region),
+        ]
     return "\n".join([*lines, *device]) + "\n"
 
 
@@ -47,6 +59,39 @@ def operations_source(region: ir.Region) -> str:
         "",
     ]
     return "\n".join([*lines, *_device(region, "Operations")]) + "\n"
+
+
+def matrices_source(region: ir.Region, inputs: Collection[str]) -> str:
+    """What the host script of a region with matrices builds on. It takes only their entries' `inputs`."""
+    bare = replace(
+        region,
+        scalars=tuple(scalar for scalar in region.scalars if scalar.name in inputs),
+        tables=tuple(table for table in region.tables if table.name in inputs),
+        fields=tuple(field for field in region.fields if field.name in inputs),
+    )
+    lines = [
+        f'"""The matrices of region {region.name}, written by f2wse. wafer.py deals them out."""',
+        *map(_support, ("reference_support", "library_support", "matrix_support")),
+        "",
+        "class Operations(Matrices):",
+        *indented([*_matrices(region), *_only_declarations(bare)]),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _only_declarations(region: ir.Region) -> list[str]:
+    return ["def program(self, s):", *indented([*_declarations(region), "yield from ()"])]
+
+
+def _inputs(region: ir.Region) -> list[str]:
+    """A device that does nothing, for which the index arrays can be made up."""
+    return ["class Inputs(Reference):", *indented(_only_declarations(region))]
+
+
+def _matrices(region: ir.Region) -> list[str]:
+    distinct = {matrix_name(statement): statement for statement in reversed(matrix_statements(region))}
+    listed = (line for statement in reversed(distinct.values()) for line in matrix_lines(statement))
+    return ["matrices = {", *indented(listed), "}", ""]
 
 
 def _support(module: str) -> str:
@@ -62,8 +107,10 @@ def _device(region: ir.Region, name: str) -> list[str]:
         program.append("yield from ()  # no call-outs")
     body = ["def program(self, s):", *indented(program)]
     if calls:
-        listed = (line for call in calls for line in call_lines(call))
+        listed = (line for call in calls for line in call_lines(call, kernel_type(region)))
         body = ["calls = (", *indented(listed), ")", "", *body]
+    elif matrix_statements(region):
+        return [f"class {name}(Matrices):", *indented([*_matrices(region), *body])]
     return [f"class {name}({'Library' if calls else 'Device'}):", *indented(body)]
 
 
@@ -154,6 +201,11 @@ def _statement(statement: ir.Statement, innermost: str | None) -> Iterator[str]:
             yield f"{variable(low)}, {variable(high)} = cycles()"
         case ir.Product() | ir.Sample():
             yield "self.perform()  # all the calls"
+        case ir.Prepare(field):
+            yield f"self.prepare({matrix_name(statement)!r}, {variable(field)})"
+        case ir.Multiply(total=total, operand=operand, level=level):
+            call = f"self.multiply({matrix_name(statement)!r}, {variable(total)}, {variable(operand)}"
+            yield f"{variable(level)} = {call}, {variable(level)})" if level else f"{call})"
 
 
 def _over(box: ir.Box, value: ir.Expr) -> str:

@@ -6,6 +6,7 @@ from enum import IntEnum
 
 from f2wse.ir import nodes as ir
 from f2wse.ir.library_rules import broken_rules
+from f2wse.ir.matrices import broken_matrix_rules
 from f2wse.ir.nodes import Intent, Type
 from f2wse.ir.operators import OPERATORS, fits
 from f2wse.ir.walk import constant_shape, expressions, names_in, parts_of, statements, subexpressions, writes
@@ -81,7 +82,7 @@ class _Verifier:
             for span in field.bounds:
                 self.span(span, _Level.SIZE)
         self.block(region.body)
-        for reason, source in broken_rules(region):
+        for reason, source in (*broken_rules(region), *broken_matrix_rules(region)):
             raise InvalidRegion(reason, source)
         self.source = region.source
         self.outputs()
@@ -223,6 +224,21 @@ class _Verifier:
             case ir.Product() | ir.Sample():
                 for expr in (*expressions(statement), *(result.target for result in statement.results)):
                     self.expr(expr, _Level.SCALAR, expr.type)
+            case ir.Prepare(field, rows):
+                self.vector(field, rows)
+            case ir.Multiply(total, rows, operand, columns):
+                shape = self.vector(total, rows)
+                agree = shape == self.vector(operand, columns) and total != operand
+                self.require(agree and shape.type.is_real, "a product takes two real vectors of one kind")
+                self.require(statement.order in (-1, 0, 1), "the order of a solve is 1 or -1")
+                has_level = statement.level is not None and self.scalar(statement.level) is Type.INT
+                self.require(has_level == bool(statement.order), "a solve, and no product, has a level")
+
+    def vector(self, name: str, span: ir.Range) -> _Shape:
+        shape = self.field(name)
+        self.require(shape.bounds is None and len(shape.axes) == 1, f"{name} is no temporary of one axis")
+        self.span(span, _Level.SIZE)
+        return shape
 
     def loop(self, label: str, body: ir.Block) -> None:
         self.name(label)
@@ -253,7 +269,7 @@ class _Verifier:
         return shapes.pop()
 
     def series(self, statement: ir.Statement) -> None:
-        own = expressions(statement)
+        own = [] if isinstance(statement, ir.Multiply | ir.Prepare) else expressions(statement)
         if isinstance(statement, ir.Assign):
             own.append(statement.target)
         seen: dict[str, ir.Expr] = {}

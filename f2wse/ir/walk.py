@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from f2wse.ir.nodes import (
     Apply,
@@ -17,13 +18,16 @@ from f2wse.ir.nodes import (
     Counter,
     Domain,
     Element,
+    Entries,
     Expr,
     If,
     LibraryCall,
     Loop,
+    Multiply,
     Near,
     Op,
     Pick,
+    Prepare,
     Product,
     Range,
     Read,
@@ -124,7 +128,7 @@ def map_blocks(statement: Statement, change: Callable[[Block], Block]) -> Statem
 
 
 def map_box(box: Box, change: Callable[[Expr], Expr]) -> Box:
-    return tuple(span and Range(change(span.low), change(span.high)) for span in box)
+    return tuple(span and _map_range(span, change) for span in box)
 
 
 def map_expressions(statement: Statement, change: Callable[[Expr], Expr]) -> Statement:
@@ -145,16 +149,33 @@ def map_expressions(statement: Statement, change: Callable[[Expr], Expr]) -> Sta
             return replace(statement, condition=change(statement.condition))
         case Product() | Sample():
             return _map_library_call(statement, change)
+        case Multiply(rows=rows, entries=entries) | Prepare(rows=rows, entries=entries):
+            own = tuple(map_entries(each, change) for each in entries)
+            statement = replace(statement, rows=_map_range(rows, change), entries=own)
+            if isinstance(statement, Multiply):
+                return replace(statement, columns=_map_range(statement.columns, change))
     return statement
 
 
-def _map_library_call(call: LibraryCall, change: Callable[[Expr], Expr]) -> LibraryCall:
-    def counter(old: Counter) -> Counter:
-        until = old.until and change(old.until)
-        return replace(old, first=change(old.first), last=change(old.last), until=until)
+def _map_range(span: Range, change: Callable[[Expr], Expr]) -> Range:
+    return Range(change(span.low), change(span.high))
 
-    def domain(old: Domain) -> Domain:
-        return tuple(counter(clause) if isinstance(clause, Counter) else change(clause) for clause in old)
+
+def _map_counter(old: Counter, change: Callable[[Expr], Expr]) -> Counter:
+    return replace(old, first=change(old.first), last=change(old.last), until=old.until and change(old.until))
+
+
+def _map_domain(old: Domain, change: Callable[[Expr], Expr]) -> Domain:
+    return tuple(_map_counter(each, change) if isinstance(each, Counter) else change(each) for each in old)
+
+
+def map_entries(old: Entries, change: Callable[[Expr], Expr]) -> Entries:
+    place = _map_domain(old.domain, change), change(old.row), old.column and change(old.column)
+    return Entries(*place, change(old.value), tuple((change(test), reason) for test, reason in old.checks))
+
+
+def _map_library_call(call: LibraryCall, change: Callable[[Expr], Expr]) -> LibraryCall:
+    counter, domain = partial(_map_counter, change=change), partial(_map_domain, change=change)
 
     def element(old: Element) -> Element:
         new = change(old)
@@ -225,6 +246,8 @@ def reads(block: Iterable[Statement]) -> set[str]:
                 names |= {statement.first, statement.second}
             case CallOut():
                 names.update(statement.reads)
+            case Multiply():
+                names.update(filter(None, (statement.operand, statement.level)))
             case Bind():
                 names.update(choice for view in statement.views for choice in view.choices)
     return names
@@ -243,6 +266,10 @@ def writes(block: Iterable[Statement]) -> set[str]:
                 names.update(statement.writes)
             case Clock():
                 names |= {statement.low, statement.high}
+            case Multiply():
+                names.update(filter(None, (statement.total, statement.level)))
+            case Prepare():
+                names.add(statement.field)
             case Product() | Sample():
                 names.update(result.target.table for result in statement.results)
             case Bind():

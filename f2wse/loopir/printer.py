@@ -18,6 +18,7 @@ from f2wse.fortran.printer import spell
 from f2wse.fortran.tree import Expr
 from f2wse.ir.spelling import subscripted
 from f2wse.loopir import nodes as loopir
+from f2wse.loopir.matrices import Matrix, Prepared, Unsolved
 from f2wse.loopir.nodes import Block, Index, Span, Storage
 
 
@@ -68,6 +69,14 @@ class _Printer:
                 return f"{test}({self.storage(node.storage)}, {node.derived.name})"
             case loopir.Address(view=view):
                 return f"address({self.view(view)})" if view else "null()"
+            case Matrix() | Prepared():
+                arrays = (self.storage(access.storage) for each in node.entries for access in each.accesses)
+                word = (
+                    "prepared" if isinstance(node, Prepared) else "next_level" if node.resumes else "matrix"
+                )
+                return f"{word}({', '.join(dict.fromkeys(arrays))})"
+            case Unsolved():
+                return "has_levels_left()"
         assert isinstance(node, Index), node
         return self.counters.get(node, node.name)
 

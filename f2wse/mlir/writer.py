@@ -36,6 +36,8 @@ _LACKING = {
     ir.Bind: "a choice among so many arrays",
     ir.Product: "matrix products",
     ir.Sample: "matrix products",
+    ir.Multiply: "matrix products",
+    ir.Prepare: "index arrays",
 }
 _OPERATIONS = {
     kind: {operator: name for name, operator in table.items()}

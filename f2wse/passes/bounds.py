@@ -28,7 +28,9 @@ from f2wse.ir.nodes import (
     If,
     Intent,
     Loop,
+    Multiply,
     Op,
+    Prepare,
     Range,
     Read,
     Reduce,
@@ -167,7 +169,7 @@ class _Guard:
         current = statement
         if isinstance(statement, Apply):
             statement = self.in_sweeps(statement, counters) or self.store(statement, (), counters)
-        else:
+        elif not isinstance(statement, Multiply | Prepare):  # the host script checks their entries
             statement = map_expressions(statement, lambda expr: self.visit(expr, (), current, counters))
         if isinstance(statement, Assign) and isinstance(statement.target, Element):
             self.element(statement.target, (), statement, counters)

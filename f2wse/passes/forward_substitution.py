@@ -18,8 +18,10 @@ from f2wse.ir.nodes import (
     Coord,
     Expr,
     Field,
+    Multiply,
     Near,
     Op,
+    Prepare,
     Read,
     Reduce,
     Region,
@@ -66,7 +68,7 @@ def substitute_temporaries(region: Region, kept: Collection[str] = ()) -> Region
 
 
 def _stored(statement: Statement) -> list[str]:
-    """A swap or a binding counts twice, so that what it names is never taken for a single definition."""
+    """All but a store count twice, so that what they name is never taken for a single definition."""
     match statement:
         case Apply():
             return [statement.field]
@@ -74,6 +76,10 @@ def _stored(statement: Statement) -> list[str]:
             return [statement.first, statement.second] * 2
         case Bind():
             return [choice for view in statement.views for choice in view.choices] * 2
+        case Multiply():
+            return [statement.total, statement.operand] * 2
+        case Prepare():
+            return [statement.field] * 2
     return []
 
 

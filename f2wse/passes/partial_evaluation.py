@@ -20,7 +20,9 @@ from f2wse.ir.nodes import (
     Expr,
     Field,
     If,
+    Multiply,
     Near,
+    Prepare,
     Range,
     Read,
     Reduce,
@@ -148,6 +150,9 @@ def _refuse_certain_faults(region: Region) -> None:
             if not all(_is_settled(s) for r in reads for s in r.subscripts if isinstance(s, Scaled)):
                 reason = "these sizes give a subscript no positive stride"
                 raise Refusal(Code.BAD_SIZE, reason, statement.source)
+        elif isinstance(statement, Multiply | Prepare):
+            spans = [statement.rows, *([statement.columns] if isinstance(statement, Multiply) else [])]
+            shapes += [(end, statement.source) for span in spans for end in (span.low, span.high)]
         for group in _exchanged(statement):
             if len({getattr(declared[name], "bounds", None) for name in group}) > 1:
                 names = " and ".join(map(region.spelled, group))

@@ -72,6 +72,8 @@ class _Finder:
             case _:
                 for name in writes([statement]) if not hasattr(statement, "body") else ():
                     self.of(name).is_computed |= not isinstance(statement, ir.If)
+                if isinstance(statement, ir.Multiply):
+                    self.of(statement.operand).is_operand = True
                 for root in expressions(statement):
                     self.operand(root)
 

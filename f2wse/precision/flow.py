@@ -106,6 +106,7 @@ class Flow:
         for statement in (statement for statement in self.statements if not blocks(statement)):
             nodes = [node for root in expressions(statement) for node in subexpressions(root)]
             is_sum = isinstance(statement, ir.Reduce) and statement.value.type is Type.REAL
+            is_sum |= isinstance(statement, ir.Multiply) and any(node.type is Type.REAL for node in nodes)
             if is_sum or any(isinstance(node, ir.Op) and node.type is Type.REAL for node in nodes):
                 rounded |= writes([statement])
         return {name for name in doubles_of(self.region) if not reached(self.sources, [name]) & rounded}

@@ -29,6 +29,8 @@ _RATIONAL = (*_COPYING, *_CUTS, "nint", "add", "sub", "mul", "div", "powi", "mod
 def watch_ties(instruments: Instruments) -> None:
     ties = _Ties(instruments)
     for statement in outside_sweeps(instruments.region.body):
+        if isinstance(statement, ir.Multiply | ir.Prepare):  # the host script evaluates their entries
+            continue
         nodes = [node for node in dict.fromkeys(operations(expressions(statement))) if ties.is_round(node)]
         found = [(node, tie) for node in nodes if (tie := ties.tie(node)) != const(False)]
         checks: list[ir.Statement] = [

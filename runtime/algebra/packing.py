@@ -13,10 +13,41 @@ import numpy as np
 FROM_HOST, FROM_WEST, HANDS_ON = 1, 2, 4
 STEP_WORDS = 5
 FIRST = 1  # word of x and of a dense block
+PAIR_RANGE = 2.0**-80, 2.0**127  # in which a pair of f32 has all its digits
+BEYOND_PAIRS = "a real(8) value leaves the range in which the device keeps its digits"
 
 
 class Misfit(Exception):
     """A PE would get more than the compiled program has room for."""
+
+
+def is_beyond_pairs(values: Any) -> Any:
+    sizes = np.abs(values)
+    return np.isfinite(sizes) & (sizes > 0) & ((sizes < PAIR_RANGE[0]) | (sizes >= PAIR_RANGE[1]))
+
+
+def as_words(values: Any, in_pairs: bool) -> Any:
+    """Along the last axis, each low word follows its high one.
+
+    What is beyond the range becomes a lost pair, as in pair.csl, so that it shows in all that is made of it.
+    """
+    high = np.asarray(values).astype(np.float32)
+    if not in_pairs:
+        return high
+    is_finite = np.isfinite(values)
+    low = np.where(is_finite, values - high, 0).astype(np.float32)
+    nearest = np.where(low == 0, high, high + low)  # a low word that was rounded up to a tie may change it
+    words = np.stack([nearest, np.where(is_finite, (high - nearest) + low, 0)], axis=-1)
+    words[is_beyond_pairs(values)] = np.nan
+    return words.reshape(*high.shape[:-1], 2 * high.shape[-1])
+
+
+def as_reals(words: Any, in_pairs: bool) -> Any:
+    """Undoes `as_words`. A lost pair gives NaN."""
+    if not in_pairs:
+        return words
+    high, low = words[..., 0::2].astype(np.float64), words[..., 1::2]
+    return np.where(low == 0, high, np.where(np.isfinite(low), high + low, np.nan))
 
 
 class Shares(NamedTuple):
@@ -78,8 +109,11 @@ def indices(slots: Shares, offsets: Any) -> Any:
 class ProductLayout:
     """`stage` has the capacities, from region.json. `given` places the columns, if they are on the wafer."""
 
-    def __init__(self, pattern: Any, stage: Any, pes: tuple[int, int], given: Shares | None = None) -> None:
-        self.pes, self.width = pes, stage["width"]
+    def __init__(
+        self, pattern: Any, stage: Any, pes: tuple[int, int], in_pairs: bool, given: Shares | None = None
+    ) -> None:
+        self.pes, self.in_pairs = pes, in_pairs
+        self.vectors, self.width = stage["width"], stage["width"] * (1 + in_pairs)  # the second in words
         self.pattern, self.given = pattern, given
         columns = len(pattern.producer)
         # Repeated entries share a slot.
@@ -152,12 +186,12 @@ class ProductLayout:
 
     def values(self, factors: Any) -> Any:
         merged = np.bincount(self.entry, factors, len(self.slots.line))
-        return self.slots.spread(merged[:, None])
+        return self.slots.spread(as_words(merged[:, None], self.in_pairs))
 
 
 class SampleLayout:
-    def __init__(self, pattern: Any, stage: Any, pes: tuple[int, int]) -> None:
-        self.pattern, depth = pattern, stage["width"]
+    def __init__(self, pattern: Any, stage: Any, pes: tuple[int, int], in_pairs: bool) -> None:
+        self.pattern, depth = pattern, stage["width"] * (1 + in_pairs)
         self.rows = deal(np.bincount(pattern.row), pes[1], np.zeros(pattern.row.max() + 1))
         self.columns = deal(np.bincount(pattern.column), pes[0])
         pe = self.rows.line[pattern.row] * pes[0] + self.columns.line[pattern.column]

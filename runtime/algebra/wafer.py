@@ -14,8 +14,10 @@ if TYPE_CHECKING:
     from f2wse.ir.library_support import Library as Operations
     from f2wse.ir.library_support import fetch, producers
     from f2wse.ir.reference_support import Fault
+    from f2wse.runtime.algebra import packing
     from f2wse.runtime.algebra.packing import FIRST, Misfit, ProductLayout, SampleLayout, Shares
 else:
+    import packing
     from operations import Fault, Operations, fetch, producers
     from packing import FIRST, Misfit, ProductLayout, SampleLayout, Shares
 
@@ -43,7 +45,7 @@ class Wafer(Operations):
             raise ValueError(f"region.json has format {manifest['format']}, and this script reads {FORMAT}")
         super().__init__()
         self.runtime = runtime
-        self.stages = manifest["library"]
+        self.stages, self.in_pairs = manifest["library"], manifest["in_pairs"]
         self.pes = width, height = manifest["pes"][0], manifest["pes"][1]
         # As memcpy takes them: x, y, width and height.
         self.everywhere = 0, 0, width, height
@@ -86,7 +88,8 @@ class Wafer(Operations):
             known = self.layouts.get(number)
             if not known or known.pattern is not pattern or not _same(known.given, given):
                 self.where = self.calls[number].where
-                known = self.layouts[number] = ProductLayout(pattern, self.stages[number], self.pes, given)
+                known = ProductLayout(pattern, self.stages[number], self.pes, self.in_pairs, given)
+                self.layouts[number] = known
             chain[number] = known
             written.update(place.array for place in pattern.targets)
         return chain
@@ -111,44 +114,45 @@ class Wafer(Operations):
 
     def _products(self, chain: dict[int, ProductLayout]) -> None:
         first, last = min(chain), max(chain)
-        supplies, results, scales = {}, {}, {}
+        supplies, alikes, results, scales = {}, {}, {}, {}
         for number, layout in chain.items():
             call, pattern = self.calls[number], layout.pattern
             factors, scales[number] = self._scaled(number, pattern)
             values = layout.values(factors)
             with self.working_on(number):
-                supplies[number], alike = call.supplies(pattern, self.state)
+                supplies[number], alikes[number] = call.supplies(pattern, self.state)
             for name, words in {
                 **layout.arrays,
                 "values": values,
                 "steps": layout.steps(number < last),
             }.items():
                 self._send(f"{name}_{number + 1}", words, self.everywhere)
-            self._send(f"all_{number + 1}", np.array([alike], np.float32), self.centre)
-            results[number] = [np.zeros(pattern.cells.shape, np.float32) for _ in pattern.targets]
+            self._send(f"all_{number + 1}", self._words(np.array([alikes[number]])), self.centre)
+            results[number] = [np.zeros(pattern.cells.shape, call.kind) for _ in pattern.targets]
             if number > first:
                 self.held.pop(f"x_{number + 1}", None)
         head = chain[first]
         x = None
         if len(head.fed):
-            x = (fetch(head.pattern.operands, self.state) * scales[first]).astype(np.float32)[head.fed]
-        for start in range(0, head.pattern.cells.shape[1], head.width):
+            x = (fetch(head.pattern.operands, self.state) / scales[first])[head.fed]
+        for start in range(0, head.pattern.cells.shape[1], head.vectors):
             if x is not None:
-                words = head.first_x.spread(sliced(x, start, head.width))
+                words = head.first_x.spread(self._words(sliced(x, start, head.vectors)))
                 self._send(f"x_{first + 1}", np.pad(words, [(0, 0), (FIRST, 0)]), self.north_edge)
             for number, layout in chain.items():
                 for n, values in enumerate(supplies[number]):
-                    words = layout.rows.spread(sliced(values, start, layout.width))
+                    words = layout.rows.spread(self._words(sliced(values, start, layout.vectors)))
                     self._send(f"each_{number + 1}_{n}", words, self.east_edge)
             self._launch(first + 1, last + 1)
             for number, layout in chain.items():
                 for n, whole in enumerate(results[number]):
-                    part = whole[:, start : start + layout.width]
-                    fetched = self._fetch(number, n, layout.rows, layout.width, self.east_edge)
+                    part = whole[:, start : start + layout.vectors]
+                    fetched = self._fetch(number, n, layout.rows, layout.vectors, self.east_edge)
                     part[...] = fetched[:, : part.shape[1]]
         for number, layout in chain.items():
+            exact = self._with_all_digits(results[number], [*supplies[number], *alikes[number]])
             with self.working_on(number):
-                self.calls[number].store(layout.pattern, results[number], self.state)
+                self.calls[number].store(layout.pattern, exact, self.state)
 
     # Samples
 
@@ -159,29 +163,47 @@ class Wafer(Operations):
         if not pattern.depth:
             raise self.fault("the dot products are empty")
         if 0 not in self.layouts or self.layouts[0].pattern is not pattern:
-            self.layouts[0] = SampleLayout(pattern, stage, self.pes)
+            self.layouts[0] = SampleLayout(pattern, stage, self.pes, self.in_pairs)
         layout, depth = self.layouts[0], stage["width"]
         with self.working_on(0):
             each, alike = call.supplies(pattern, self.state)
             left, right = call.sides(pattern, self.state)
         arrays = {f"{name}_1": words for name, words in layout.arrays.items()}
-        arrays.update((f"each_1_{n}", layout.slots.spread(values)) for n, values in enumerate(each))
-        self._send("all_1", np.array([alike], np.float32), self.centre)
+        arrays.update((f"each_1_{n}", layout.slots.spread(self._words(own))) for n, own in enumerate(each))
+        self._send("all_1", self._words(np.array([alike])), self.centre)
         for symbol, words in arrays.items():
             self._send(symbol, words, self.everywhere)
         starts = range(0, pattern.depth, depth)
         for number, start in enumerate(starts, 1):
-            self._send("left_1", layout.rows.spread(sliced(left, start, depth)), self.east_edge)
-            self._send("right_1", layout.columns.spread(sliced(right, start, depth)), self.north_edge)
+            for_rows, for_columns = (self._words(sliced(side, start, depth)) for side in (left, right))
+            self._send("left_1", layout.rows.spread(for_rows), self.east_edge)
+            self._send("right_1", layout.columns.spread(for_columns), self.north_edge)
             self._launch(number == 1, number == len(starts))
         results = [self._fetch(0, n, layout.slots, 1, self.everywhere) for n in range(len(pattern.targets))]
-        call.store(pattern, results, self.state)
+        call.store(pattern, self._with_all_digits(results, [*each, *alike]), self.state)
+
+    # Pairs
+
+    def _words(self, values: Any) -> Any:
+        return packing.as_words(values, self.in_pairs)
+
+    def _with_all_digits(self, results: list[Any], supplied: list[Any]) -> list[Any]:
+        """A result that is only a copy of what was supplied gets back the digits that a pair lacks."""
+        for values in map(np.atleast_2d, supplied if self.in_pairs else ()):
+            copy = packing.as_reals(self._words(values), self.in_pairs)
+            results = [np.where((result == copy) & (copy != values), values, result) for result in results]
+        return results
 
     # The device
 
     def _launch(self, *arguments: int) -> None:
         self.runtime.launch("run", *map(np.int16, arguments), nonblock=False)
         self.launches += 1
+        flags = self._copy_out("flags", self.everywhere, 1, np.int32) if self.in_pairs else np.zeros(1)
+        if (flags < 0).any():
+            raise self.fault("this device does not compute as probe.csl expects")
+        if flags.any():
+            raise self.fault(packing.BEYOND_PAIRS)
 
     def _send(self, symbol: str, words: Any, pes: tuple[int, ...]) -> None:
         """`words` has a row for each of the PEs. What the device already holds is not sent again."""
@@ -193,15 +215,22 @@ class Wafer(Operations):
         self.runtime.memcpy_h2d(self.runtime.get_id(symbol), data, *pes, words.shape[1], **options)
         self.bytes_to_device += data.nbytes
 
-    def _fetch(self, number: int, result: int, shares: Shares, width: int, pes: tuple[int, ...]) -> Any:
+    def _fetch(self, number: int, result: int, shares: Shares, reals: int, pes: tuple[int, ...]) -> Any:
         """The first result takes the place of the sums."""
         symbol = f"result_{number + 1}_{result}" if result else f"sums_{number + 1}"
-        count = int(shares.counts.max()) * width
-        words = np.zeros(len(shares.counts) * count, np.float32)
+        width = reals * (1 + self.in_pairs)
+        held = self._copy_out(symbol, pes, int(shares.counts.max()) * width, np.float32)
+        words = shares.collected(held, width)
+        if self.in_pairs and not np.isfinite(words[:, 1::2]).all():
+            raise self.fault(packing.BEYOND_PAIRS)
+        return packing.as_reals(words, self.in_pairs)
+
+    def _copy_out(self, symbol: str, pes: tuple[int, ...], count: int, kind: Any) -> Any:
+        words = np.zeros(pes[2] * pes[3] * count, kind)
         options = {**self.options, "data_type": self.data_types[4]}
         self.runtime.memcpy_d2h(words, self.runtime.get_id(symbol), *pes, count, **options)
         self.bytes_from_device += words.nbytes
-        return shares.collected(words, width)
+        return words
 
 
 def _same(first: Shares | None, second: Shares | None) -> bool:

@@ -10,7 +10,7 @@ from unittest import mock
 import numpy as np
 from emulator.harness import compile_files, running, statistics
 
-from f2wse.backend.linalg import compile_library
+from f2wse.backend import compile_region
 from f2wse.backend.target import Target
 from f2wse.emulator.cs_python import install_sdk
 from f2wse.ir.text import parse_region
@@ -56,8 +56,29 @@ def solve(lower: bool) -> str:
     }}"""
 
 
+def repeated(entries: str, order: int = 0) -> str:
+    """Steps of `x = (b - A x) / e` on fields. With an order, each row sees the new values before it."""
+    head = f"""{CSR}  table in a: f32[0:m - 1, 0:n - 1]  scalar in steps: i32  scalar local l: i32
+    field inout x: f32[0:max(m, n) - 1]  field in b: f32[0:m - 1]  field in e: f32[0:m - 1]"""
+    multiply = f"[0:m - 1] = w[0:n - 1] {f'order {order} level l' * bool(order)} {{ {entries} }}"
+    result = "over [0:m - 1] = (b[$0] - t[$0]) / e[$0]"
+    later = f"""while levels: l != 0 {{
+      apply w {result}  temp u: f32 axes(0)  multiply u{multiply}  apply t over [0:m - 1] = t[$0] + u[$0]
+    }}"""
+    return f"""{head} loop time: v = 1, steps {{
+      temp w: f32 axes(0)  apply w over [0:n - 1] = x[$0]
+      temp t: f32 axes(0)  set l = 0  multiply t{multiply}
+      {later * bool(order)}  apply x {result}
+    }}"""
+
+
+SPARSE_ENTRIES = f"entry val[k] at i, col[k] {ROWS}"
+DENSE_ENTRIES = "entry a[i, j] at i, j for j = 0, n - 1 for i = 0, m - 1"
+
+
 def region_of(text: str):
-    region = parse_region(f"stencil_ir 1\nregion test rank 1 {{\n{LOCALS}\n{text}\n}}\n", "test.sir")
+    scalars = LOCALS.replace("f32", "f64") if "f64" in text else LOCALS
+    region = parse_region(f"stencil_ir 1\nregion test rank 1 {{\n{scalars}\n{text}\n}}\n", "test.sir")
     verify(region)
     return region
 
@@ -87,7 +108,8 @@ class Loaded:
 @contextlib.contextmanager
 def loaded(region, sizes: dict, folder: Path, target: Target, seed: int = 0):
     """`sizes` may hold other inputs too."""
-    files, _, pe_bytes, *_ = compile_library(region, {s.name: sizes[s.name] for s in region.sizes}, target)
+    program = compile_region(region, {s.name: sizes[s.name] for s in region.sizes}, target)
+    files, pe_bytes = program.files, program.pe_bytes
     folder.mkdir(parents=True, exist_ok=True)
     out = compile_files(folder, files, target.arch)
     before = set(sys.modules)
@@ -104,7 +126,7 @@ def loaded(region, sizes: dict, folder: Path, target: Target, seed: int = 0):
         device.figures = statistics(folder)
     finally:
         for name in set(sys.modules) - before:
-            if name.partition(".")[0] in ("cerebras", "wafer", "packing", "operations"):
+            if name.partition(".")[0] in ("cerebras", "wafer", "packing", "operations", "blocks", "fields"):
                 del sys.modules[name]
 
 

@@ -134,6 +134,9 @@ def emitted(tmp_path_factory):
     cases += [
         (kernels.region_of(text), Target(arch, (3, 3))) for text in library for arch in ("wse2", "wse3")
     ]
+    in_pairs = (kernels.repeated(kernels.DENSE_ENTRIES), kernels.DENSE)
+    matrices = (kernels.repeated(kernels.SPARSE_ENTRIES), *(text.replace("f32", "f64") for text in in_pairs))
+    cases += [(kernels.region_of(text), Target(fabric=(3, 3), roles=("x", "y"))) for text in matrices]
     cases = [(region, replace(target, preferred=target.limit)) for region, target in cases]
     forms = [forms_of(region, target, folder / str(n)) for n, (region, target) in enumerate(cases)]
     with pytest.MonkeyPatch.context() as monkeypatch:

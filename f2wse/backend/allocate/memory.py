@@ -14,11 +14,12 @@ from f2wse.backend.plan import (
     Paired,
     Plan,
     Steps,
+    all_steps,
     arrays_in,
     kernels_of,
     width,
 )
-from f2wse.ir.nodes import Bind, Region, Swap, Table, Type
+from f2wse.ir.nodes import Bind, Multiply, Region, Swap, Table, Type
 from f2wse.ir.walk import statements
 from f2wse.passes.cells import integer
 
@@ -27,6 +28,7 @@ SERIES_WORDS = 1024  # for the windows of all series together
 SMALLEST_WINDOW = 32
 REGISTER_VECTORS = 8  # that strip.csl has beside its slots
 SHORTEST_STRIP = 16  # cells
+SUMS_IN_A_STRIP, PAIR_SUMS_VECTORS = 32, 4  # the cells and the number of the vectors in pair_sums.csl
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,7 +92,7 @@ def allocate(region: Region, plan: Plan, placement: Placement) -> Memory:
     shapes = table_shapes(region)
     words = sum(buffer.words for buffer in buffers) + sum(table_words(region).values())
     registers = _registers(plan)
-    words += routine_words(plan) + registers.words
+    words += routine_words(plan) + registers.words + _matrix_words(plan)
     whole = {home[name] for name in home if not (plan.arrays[name].is_chunk or plan.arrays[name].is_vector)}
     chunk_words = routine_words(plan) + sum(buffer.words for buffer in buffers if buffer not in whole)
     choices = {view.name: view.choices for view in views}
@@ -103,9 +105,23 @@ def _registers(plan: Plan) -> Registers:
     uses = [
         (k.strip_length, o.slots) for k in kernels_of(plan) for o in k.operations if isinstance(o, Paired)
     ]
+    uses += [(SUMS_IN_A_STRIP, 0)] * _multiplies_pairs(plan)
     has_pairs = any(array.type is Type.DOUBLE for array in plan.arrays.values())  # bytecode copies in strips
     cells, slots = map(max, zip((0, 0), (SHORTEST_STRIP * has_pairs, 0), *uses, strict=True))
     return Registers(math.ceil(cells / BANK_PERIOD) * BANK_PERIOD, slots)
+
+
+def _multiplies_pairs(plan: Plan) -> bool:
+    products = (step for step in all_steps(plan.steps) if isinstance(step, Multiply))
+    return any(plan.arrays[step.total].type is Type.DOUBLE for step in products)
+
+
+def _matrix_words(plan: Plan) -> int:
+    packed = next((step.packed for step in all_steps(plan.steps) if isinstance(step, Multiply)), None)
+    if packed is None:
+        return 0
+    spare = PAIR_SUMS_VECTORS + 2  # with the piece of matrix_pairs.csl
+    return packed.reals + math.ceil(packed.indices / 2) + spare * SUMS_IN_A_STRIP * _multiplies_pairs(plan)
 
 
 def field_words(region: Region, placement: Placement) -> dict[str, int]:

@@ -1,6 +1,8 @@
-"""Library regions to CSL: capacities from the sizes, and the code that joins the library's kernels."""
+"""Linear algebra to CSL: library regions, and the loops that matrix products have joined."""
 
 from f2wse.backend.linalg.compiler import compile_library
-from f2wse.backend.linalg.outlook import describe
+from f2wse.backend.linalg.demands import most_entries
+from f2wse.backend.linalg.joined import compile_joined
+from f2wse.backend.linalg.outlook import describe, describe_matrices
 
-__all__ = ["compile_library", "describe"]
+__all__ = ["compile_joined", "compile_library", "describe", "describe_matrices", "most_entries"]

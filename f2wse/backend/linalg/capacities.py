@@ -5,8 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from f2wse.backend.allocate.layout import BANK_PERIOD
+from f2wse.backend.allocate.memory import PAIR_SUMS_VECTORS, SUMS_IN_A_STRIP, WORD, Registers
 from f2wse.backend.linalg.demands import Demand
+from f2wse.backend.plan import width as words_of
 from f2wse.backend.target import Target
+from f2wse.ir.nodes import Type
 
 Pes = tuple[int, int]
 
@@ -14,8 +17,12 @@ FEWEST_LINES = 8  # rows or columns that are worth a line of PEs
 FEWEST_TERMS = 32  # multiply-adds that are worth a PE
 SPARE_ENTRIES = 16
 USUAL_IMBALANCE = 1.06  # of the fullest PE over the mean, when PEs are nearly full
+PAIR_SUMS_WORDS = PAIR_SUMS_VECTORS * SUMS_IN_A_STRIP + Registers(SUMS_IN_A_STRIP, 0).words
 STEP_WORDS = 5  # as in products.csl
-ITEM_BYTES = {"f32": 4, "i16": 2}
+TIGHT_NOTE = (
+    "the arrays as declared could hold more than these PEs; a matrix that does not fit runs on the host"
+)
+ITEM_BYTES = {"f32": 4, "i32": 4, "i16": 2}
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,26 +47,31 @@ class Stage:
     def pitch(self) -> int:
         return BANK_PERIOD * math.ceil(self.rows / BANK_PERIOD)
 
+    @property
+    def sums(self) -> int:
+        """Their words."""
+        cells = self.entries if self.demand.kind == "sample" else self.rows * self.width
+        return words_of(self.demand.type) * cells
+
     def arrays(self, number: int) -> Iterator[Array]:
         kind, finish = self.demand.kind, self.demand.finish
-        cells = self.entries if kind == "sample" else self.rows * self.width
+        words, cells = words_of(self.demand.type), self.sums
         if kind == "sample":
             yield Array(f"counts_{number}", "i16", 3)
-            yield Array(f"left_{number}", "f32", self.rows * self.width)
-            yield Array(f"right_{number}", "f32", self.columns * self.width)
+            yield Array(f"left_{number}", "f32", words * self.rows * self.width)
+            yield Array(f"right_{number}", "f32", words * self.columns * self.width)
         else:
             yield Array(f"steps_{number}", "i16", 1 + STEP_WORDS * self.steps)
-            yield Array(f"x_{number}", "f32", 1 + self.columns * self.width)
-            yield Array(
-                f"values_{number}", "f32", 1 + self.columns * self.pitch if kind == "dense" else self.entries
-            )
+            yield Array(f"x_{number}", "f32", 1 + words * self.columns * self.width)
+            values = 1 + self.columns * self.pitch if kind == "dense" else self.entries
+            yield Array(f"values_{number}", "f32", words * values)
         if kind != "dense":
             yield from (Array(f"{name}_{number}", "i16", self.entries) for name in ("rows", "columns"))
         yield Array(f"sums_{number}", "f32", cells)
         yield from (Array(f"result_{number}_{n}", "f32", cells) for n in range(1, len(finish.values)))
         yield from (Array(f"each_{number}_{n}", "f32", cells) for n in range(len(finish.each)))
         if finish.alike:
-            yield Array(f"all_{number}", "f32", len(finish.alike))
+            yield Array(f"all_{number}", "f32", words * len(finish.alike))
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,9 +85,19 @@ class Layout:
         return _turns([stage.demand for stage in self.stages])
 
     @property
+    def in_pairs(self) -> bool:
+        return self.stages[0].demand.type is Type.DOUBLE
+
+    @property
+    def arrived_words(self) -> int:
+        """As in products.csl."""
+        return max(stage.sums * (stage.demand.kind != "sample") for stage in self.stages) * self.in_pairs
+
+    @property
     def pe_bytes(self) -> int:
         arrays = (array for stage in self.stages for array in stage.arrays(0))
-        return sum(ITEM_BYTES[array.type] * array.length for array in arrays)
+        spare = self.arrived_words + PAIR_SUMS_WORDS * self.in_pairs
+        return WORD * spare + sum(ITEM_BYTES[array.type] * array.length for array in arrays)
 
 
 def plan_layout(demands: Sequence[Demand], target: Target, room: int) -> Layout:

@@ -5,12 +5,22 @@ from collections.abc import Iterator
 
 from f2wse.backend.allocate.code_size import DSD_CHANGE_BYTES, DSD_OPERATION_BYTES
 from f2wse.backend.allocate.layout import BANK_PERIOD
+from f2wse.backend.allocate.memory import SUMS_IN_A_STRIP
 from f2wse.backend.linalg.capacities import ITEM_BYTES, Array, Layout, Stage
 from f2wse.backend.write.dsd_code import descriptor, moved, variable
-from f2wse.backend.write.scalar_code import ScalarCode, bare, braced, indented, module, where
+from f2wse.backend.write.scalar_code import (
+    Cell,
+    ScalarCode,
+    bare,
+    braced,
+    indented,
+    module,
+    value_type,
+    where,
+)
 from f2wse.backend.write.spread_code import Spread, multicast_routes, spread_calls, spread_import
 from f2wse.ir.library import TOTAL
-from f2wse.ir.nodes import Expr, Region, Var
+from f2wse.ir.nodes import Expr, Region, Type, Var
 from f2wse.ir.walk import names_in
 
 Lines = list[str]
@@ -31,6 +41,7 @@ TITLES = {
 OPERATION_CYCLES = 40  # about what it costs to make a descriptor and start an operation on it
 LONGEST_STRIDE = 127
 CHANNELS = 4  # that grid.csl imports
+FLAGS = Array("flags", "i32", 1)  # those of pair.csl on this PE, or -1 if the probe has failed
 
 
 def _text(*paragraphs: Lines) -> str:
@@ -43,6 +54,7 @@ class LibraryCode:
         self.layout = layout
         self.stages = dict(enumerate(layout.stages, 1))
         self.arrays = [array for number, stage in self.stages.items() for array in stage.arrays(number)]
+        self.arrays += [FLAGS] * layout.in_pairs
         self.is_sample = layout.stages[0].demand.kind == "sample"
         self.scalar = ScalarCode(region, {})
         self.size = self.scalar.size
@@ -79,6 +91,7 @@ class LibraryCode:
         control = self.sample_control() if self.is_sample else self.product_control()
         code = [
             *(lines for number, stage in self.stages.items() for lines in self.stage(number, stage)),
+            [_declaration(FLAGS)] * self.layout.in_pairs,
             *control,
             ["// What the host reads and writes."]
             + [f"var {a.name}_address: [*]{a.type} = &{a.name};" for a in self.arrays],
@@ -93,19 +106,32 @@ class LibraryCode:
     def libraries(self) -> Counter[str]:
         """How many times each is imported, once `pe_file` has been written."""
         called = {call.module for call in self.size.calls} - {"math"}
+        called |= {"pair", "strip", "pair_sums"} if self.layout.in_pairs else set()
         return Counter({**dict.fromkeys(sorted(called), 1), "grid": 1, "channel": CHANNELS})
 
     def imports(self) -> Lines:
         lines = ['const sys = @import_module("<memcpy/memcpy>", memcpy_params);']
         for name in filter(self.size.uses, ("math", "arithmetic", "sparse", "dense")):
             lines.append(f'const {name} = @import_module("{"<math>" if name == "math" else f"{name}.csl"}");')
+        if self.layout.in_pairs:
+            lines += [f'const {name} = @import_module("{name}.csl");' for name in ("pair", "probe")]
+            lines += module("elementary", "elementary", pair="pair") * self.size.uses("elementary")
+            lines += module("strip", "strip", pair="pair", capacity=SUMS_IN_A_STRIP, slots=0)
+            lines += module("pair_sums", "pair_sums", pair="pair", strip="strip")
+            lines += module("pair_kernels", "pair_kernels", pair="pair", pair_sums="pair_sums")
         lines += spread_import(self.layout.pes) if self.inputs else []
         place = {flag: flag for flag in (*PLACE, "side")}
         if self.is_sample:
             return lines + module("samples", "samples", **place, on_done="slice_done")
         callbacks = {"multiply": "multiply", "finish": "finish", "on_done": "stage_done"}
         return lines + module(
-            "products", "products", **place, turns=str(self.layout.turns).lower(), **callbacks
+            "products",
+            "products",
+            **place,
+            turns=str(self.layout.turns).lower(),
+            **callbacks,
+            arrived_words=self.layout.arrived_words,
+            pair_sums="pair_sums" if self.layout.in_pairs else '@import_module("<empty>")',
         )
 
     # Stages
@@ -114,38 +140,54 @@ class LibraryCode:
         demand = stage.demand
         room = f"{stage.rows} rows, {stage.columns} columns"
         room += "" if demand.kind == "dense" else f", {stage.entries} entries"
-        room += f"; a row or column has {stage.width} words" * (stage.width > 1)
+        room += f"; a row or column has {stage.width} reals" * (stage.width > 1)
         title = f"// Stage {number}: {TITLES[demand.kind]} at {where(demand.call.source)}."
         yield [title, f"// Room for {room}.", *map(_declaration, stage.arrays(number))]
-        sums, maps = f"sums_{number}", []
-        views: dict[str, str] = {}
+        sums, kind = f"sums_{number}", value_type(demand.type)
+        uses: dict[str, list[str]] = {}  # for each formula its arrays, of which the last takes its value
         # The first result overwrites the sums, so it comes last.
         for n, value in reversed(list(enumerate(demand.finish.values))):
-            if n or value != TOTAL:
+            if n or value != Var(TOTAL, demand.type):
                 each = sorted(name for name in names_in(value) if name.startswith("each"))
                 formula = f"formula_{number}_{n}"
-                head = f"fn {formula}({', '.join(f'{name}: f32' for name in (TOTAL.name, *each))}) f32"
+                head = f"fn {formula}({', '.join(f'{name}: {kind}' for name in (TOTAL, *each))}) {kind}"
                 yield braced(head, [f"return {self.formula(number, value)};"])
                 arrays = [sums, *(name.replace("_", f"_{number}_") for name in each)]
-                arrays.append(f"result_{number}_{n}" if n else sums)
-                views |= {
-                    name: moved(descriptor(f"&{name}", "words"), variable("first"), "f32") for name in arrays
-                }
-                maps.append(f"@map({formula}, {', '.join(f'v_{name}' for name in arrays)});")
-        self.size.add(DSD_OPERATION_BYTES * len(maps) + DSD_CHANGE_BYTES * len(views))
-        body = [*(f"const v_{name} = {view};" for name, view in views.items()), *maps]
+                uses[formula] = [*arrays, f"result_{number}_{n}" if n else sums]
+        body = (self.pair_by_pair if self.layout.in_pairs else self.mapped)(uses) if uses else []
         yield braced(
             f"fn finish_{number}(first: i16, words: u16) void", body or ["// The sums are the results."]
         )
+
+    def mapped(self, uses: dict[str, list[str]]) -> Lines:
+        names = dict.fromkeys(name for arrays in uses.values() for name in arrays)
+        self.size.add(DSD_OPERATION_BYTES * len(uses) + DSD_CHANGE_BYTES * len(names))
+        views = {name: moved(descriptor(f"&{name}", "words"), variable("first"), "f32") for name in names}
+        return [
+            *(f"const v_{name} = {view};" for name, view in views.items()),
+            *(f"@map({formula}, {', '.join(f'v_{name}' for name in own)});" for formula, own in uses.items()),
+        ]
+
+    def pair_by_pair(self, uses: dict[str, list[str]]) -> Lines:
+        body = []
+        for formula, (*sources, target) in uses.items():
+            value = f"{formula}({', '.join(self.scalar.load(_pair(name, 'at')) for name in sources)})"
+            body.append(self.scalar.store(_pair(target, "at"), value))
+        return braced("for (@range(i16, first, first + @as(i16, words), 2)) |at|", body)
 
     def formula(self, number: int, value: Expr) -> str:
         def leaves(expr: Expr) -> str | None:
             if not isinstance(expr, Var):
                 return None
             kind, _, index = expr.name.partition("_")
+            if kind == "all" and self.layout.in_pairs:
+                return self.scalar.load(_pair(f"all_{number}", str(2 * int(index))))
             return f"all_{number}[{index}]" if kind == "all" else expr.name
 
         return bare(self.scalar(value, leaves))
+
+    def routine(self, library: str, name: str) -> str:
+        return self.size.use("pair_kernels" if self.layout.in_pairs else library, name)
 
     def kernel(self, number: int, stage: Stage) -> str:
         common = f"&sums_{number}, &x_{number}, &values_{number}"
@@ -153,12 +195,16 @@ class LibraryCode:
             rows, width = stage.rows, stage.width
             # A strided operation takes about three cycles for each word.
             by_columns = width * (OPERATION_CYCLES + 3 * rows) < rows * (OPERATION_CYCLES + width)
-            name = "by_columns" if width == 1 or (by_columns and width <= LONGEST_STRIDE) else "by_vectors"
-            return f"{self.size.use('dense', name)}({common}, {rows}, count, {stage.pitch}, {width});"
+            name = (
+                "by_columns"
+                if width == 1 or (by_columns and stage.sums // rows <= LONGEST_STRIDE)
+                else "by_vectors"
+            )
+            return f"{self.routine('dense', name)}({common}, {rows}, count, {stage.pitch}, {width});"
         common += f", &rows_{number}, &columns_{number}, first, count"
         if stage.width == 1:
-            return f"{self.size.use('sparse', 'times_vector')}({common});"
-        return f"{self.size.use('sparse', 'times_vectors')}({common}, {stage.width});"
+            return f"{self.routine('sparse', 'times_vector')}({common});"
+        return f"{self.routine('sparse', 'times_vectors')}({common}, {stage.width});"
 
     # Control
 
@@ -169,12 +215,23 @@ class LibraryCode:
             "switch (stage)", [*(f"{n} => {{ {text} }}," for n, text in statements.items()), "else => {},"]
         )
 
+    def ending(self) -> Lines:
+        if not self.layout.in_pairs:
+            return ["sys.unblock_cmd_stream();"]
+        use = self.size.use
+        flags = f"if ({use('probe', 'integer_operations')}()) {use('pair', 'take_flags')}() else -1"
+        return [
+            f"{use('strip', 'report_underflow')}();",
+            f"{FLAGS.name}[0] = {flags};",
+            "sys.unblock_cmd_stream();",
+        ]
+
     def product_control(self) -> list[Lines]:
         stages = self.stages
         kernels = {number: self.kernel(number, stage) for number, stage in stages.items()}
         start = self.size.use("products", "begin")
         begins = {n: f"{start}(&steps_{n}, &x_{n}, &sums_{n});" for n in stages}
-        done = [*braced("if (stage == last_stage)", ["sys.unblock_cmd_stream();", "return;"]), "stage += 1;"]
+        done = [*braced("if (stage == last_stage)", [*self.ending(), "return;"]), "stage += 1;"]
         begin = [*spread_calls(self.inputs), "begin_stage();"]
         return [
             ["var stage: i16 = 0;", "var last_stage: i16 = 0;"],
@@ -195,17 +252,22 @@ class LibraryCode:
         ]
 
     def sample_control(self) -> list[Lines]:
-        finish = braced("if (is_last_slice and counts_1[0] > 0)", ["finish_1(0, @as(u16, counts_1[0]));"])
+        words = "2 * counts_1[0]" if self.layout.in_pairs else "counts_1[0]"
+        finish = braced("if (is_last_slice and counts_1[0] > 0)", [f"finish_1(0, @as(u16, {words}));"])
         arrays = "&sums_1, &left_1, &right_1, &rows_1, &columns_1"
-        dot, spread = (self.size.use("samples", name) for name in ("multiply", "spread"))
+        dot, spread = self.routine("samples", "dot_products"), self.size.use("samples", "spread")
         multiply = f"{dot}({arrays}, counts_1[0], {self.stages[1].width}, is_first_slice);"
         run = ["is_first_slice = first != 0;", "is_last_slice = last != 0;"]
         begin = [*spread_calls(self.inputs), f"{spread}(&left_1, counts_1[1], &right_1, counts_1[2]);"]
         return [
             ["var is_first_slice: bool = true;", "var is_last_slice: bool = true;"],
-            braced("fn slice_done() void", [multiply, *finish, "sys.unblock_cmd_stream();"]),
+            braced("fn slice_done() void", [multiply, *finish, *self.ending()]),
             braced("fn run(first: i16, last: i16) void", run + begin),
         ]
+
+
+def _pair(array: str, at: str) -> Cell:
+    return Cell(Type.DOUBLE, array, f"&{array}", at, 1)
 
 
 def _declaration(array: Array) -> str:

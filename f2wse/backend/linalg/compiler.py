@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from importlib.resources import files
 
 from f2wse.backend.allocate.library_size import library_tally
-from f2wse.backend.linalg.capacities import Layout, plan_layout
+from f2wse.backend.linalg.capacities import TIGHT_NOTE, Layout, plan_layout
 from f2wse.backend.linalg.code import LibraryCode
 from f2wse.backend.linalg.demands import demands
 from f2wse.backend.target import Target
@@ -16,7 +16,15 @@ from f2wse.ir.reference import operations_source
 from f2wse.ir.refusal import Refusal
 
 FORMAT = 1
-SHARED_LIBRARIES = ("arithmetic", "spread")  # with the stencils
+SHARED_LIBRARIES = (
+    "arithmetic",
+    "spread",
+    "pair",
+    "strip",
+    "elementary",
+    "pair_sums",
+    "probe",
+)  # with the stencils
 
 
 def compile_library(
@@ -29,6 +37,7 @@ def compile_library(
         "name": region.name,
         "arch": target.arch,
         "pes": list(layout.pes),
+        "in_pairs": layout.in_pairs,
         "library": [
             {
                 "kind": stage.demand.kind,
@@ -48,10 +57,7 @@ def compile_library(
         "operations.py": operations_source(with_sizes(region, dict.fromkeys(sizes, 0))),
         "region.json": json.dumps(manifest, indent=1) + "\n",
     }
-    note = (
-        "the arrays as declared could hold more than these PEs; a matrix that does not fit runs on the host"
-    )
-    return texts, layout.pes, layout.pe_bytes, (note,) * layout.is_tight, code_bytes
+    return texts, layout.pes, layout.pe_bytes, (TIGHT_NOTE,) * layout.is_tight, code_bytes
 
 
 def layout_for(region: Region, sizes: Mapping[str, int], target: Target) -> Layout:

@@ -13,20 +13,26 @@ from f2wse.ir.library import (
     elements,
     finish_of,
     is_dense,
+    kernel_type,
     library_calls,
     names_of,
 )
+from f2wse.ir.matrices import entry_expressions
 from f2wse.ir.nodes import (
     Const,
     Counter,
     Domain,
     Element,
     Expr,
+    Field,
     LibraryCall,
+    Multiply,
     Op,
     Product,
     Region,
     Sample,
+    Table,
+    Type,
     Var,
 )
 from f2wse.ir.operators import const
@@ -48,6 +54,7 @@ class Demand:
     vectors: int  # of a sample, the length of its dot products
     follows: bool  # it may take the results of the call before it straight from the wafer
     finish: Finish
+    type: Type  # in which it computes
 
 
 def demands(region: Region, sizes: Mapping[str, int]) -> tuple[Demand, ...]:
@@ -59,13 +66,23 @@ def demands(region: Region, sizes: Mapping[str, int]) -> tuple[Demand, ...]:
     return tuple(found)
 
 
+def most_entries(region: Region, sizes: Mapping[str, int], statement: Multiply) -> int:
+    survey = _Survey(region, sizes)
+    full = math.prod(
+        survey.sized(Counter("", span.low, span.high)) for span in (statement.rows, statement.columns)
+    )
+    return sum(survey.points(each.domain, entry_expressions(each)) or full for each in statement.entries)
+
+
 class _Survey:
     def __init__(self, region: Region, sizes: Mapping[str, int]) -> None:
         self.region = region
+        self.type = kernel_type(region)
         self.sizes = {size.name: int(sizes[size.name]) for size in region.sizes}
+        arrays: list[Table | Field] = [*(t for t in region.tables if t.window is None), *region.fields]
         self.extents = {
-            table.name: [self.sized(Counter(table.name, span.low, span.high)) for span in table.bounds]
-            for table in region.tables
+            array.name: [self.sized(Counter(array.name, span.low, span.high)) for span in array.bounds]
+            for array in arrays
         }
 
     def product(self, call: Product, before: Demand | None) -> Demand:
@@ -80,13 +97,25 @@ class _Survey:
             and before.vectors == vectors
             and before.call.results[0].target.table == call.terms[0].operand.table
         )
-        return Demand(call, kind, rows, columns, entries, vectors, follows, finish_of(call))
+        return Demand(
+            call, kind, rows, columns, entries, vectors, follows, finish_of(call, self.type), self.type
+        )
 
     def sample(self, call: Sample) -> Demand:
         rows, columns = (self.distinct(side, call.domain, call.inner) for side in (call.left, call.right))
         used = [*call.left.indices, *call.right.indices, *(result.target for result in call.results)]
         entries = self.points(call.domain, used) or rows * columns
-        return Demand(call, "sample", rows, columns, entries, self.sized(call.inner), False, finish_of(call))
+        return Demand(
+            call,
+            "sample",
+            rows,
+            columns,
+            entries,
+            self.sized(call.inner),
+            False,
+            finish_of(call, self.type),
+            self.type,
+        )
 
     def trips(self, counter: Counter) -> int | None:
         """None unless the sizes fix it. An empty loop counts as one trip, since no array may be empty."""

@@ -1,4 +1,4 @@
-"""What `explain` says of a library region: what was recognised, how it lies, and whether it will pay."""
+"""What `explain` says of linear algebra: what was recognised, how it lies, and whether it will pay."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -6,8 +6,12 @@ from collections.abc import Iterator, Mapping
 from f2wse.backend.linalg.capacities import Layout, Stage
 from f2wse.backend.linalg.code import TITLES
 from f2wse.backend.linalg.compiler import layout_for
+from f2wse.backend.linalg.demands import most_entries
 from f2wse.backend.target import Target
-from f2wse.ir.nodes import Region
+from f2wse.ir.matrices import is_dense_matrix, matrix_statements
+from f2wse.ir.nodes import Multiply, Region
+from f2wse.passes.cells import integer
+from f2wse.passes.partial_evaluation import fix_sizes
 
 # Shah, Di and Becchi, arXiv:2604.27985.
 PUBLISHED = "published SpMM results are about 100 times a CPU at 90% sparsity, and slower than it past 99%"
@@ -22,6 +26,21 @@ def describe(region: Region, sizes: Mapping[str, int], target: Target) -> list[s
     """Sentences. Raises Refusal as compiling would."""
     layout = layout_for(region, sizes, target)
     return [*(text for stage in layout.stages for text in _stage(stage)), _overhead(layout)]
+
+
+def describe_matrices(region: Region, sizes: Mapping[str, int]) -> list[str]:
+    """A sentence for each product that has joined the region's loop."""
+    sized = fix_sizes(region, sizes) if matrix_statements(region) else region
+    products = (statement for statement in matrix_statements(sized) if isinstance(statement, Multiply))
+    return list(dict.fromkeys(_joined(product, most_entries(sized, {}, product)) for product in products))
+
+
+def _joined(product: Multiply, entries: int) -> str:
+    rows, columns = (integer(span.high) - integer(span.low) + 1 for span in (product.rows, product.columns))
+    kind = "solve" if product.order else "dense" if is_dense_matrix(product) else "sparse"
+    text = f"Line {product.source.line} is {TITLES[kind]}: {rows:,} rows, {columns:,} columns"
+    text += f" and at most {entries:,} entries" * (kind != "dense")
+    return f"{text}." + " Its levels run one after the other." * bool(product.order)
 
 
 def _stage(stage: Stage) -> Iterator[str]:

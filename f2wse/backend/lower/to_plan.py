@@ -38,6 +38,7 @@ from f2wse.ir.nodes import (
     If,
     LibraryCall,
     Loop,
+    Prepare,
     Range,
     Read,
     Reduce,
@@ -165,7 +166,7 @@ class _Lowering:
                 inner = tuple(self.nested(statement, body, counters) for body in blocks(statement))
                 steps.append(on_registers(Nested(statement, inner), self.work))
             case _:
-                assert not isinstance(statement, LibraryCall), "those have a backend of their own"
+                assert not isinstance(statement, LibraryCall | Prepare), "backend.linalg sees to those"
                 steps.append(statement)
 
     def nested(self, statement: Statement, body: Block, counters: Mapping[str, Span]) -> Steps:

@@ -38,6 +38,7 @@ from f2wse.backend.write.collective_code import CollectiveCode
 from f2wse.backend.write.exchange_code import ExchangeCode
 from f2wse.backend.write.kernel_code import KernelCode
 from f2wse.backend.write.listing import Task, Wait
+from f2wse.backend.write.matrix_code import multiply
 from f2wse.backend.write.scalar_code import bare, braced, stored_type, where
 from f2wse.backend.write.sweep_code import sweep
 from f2wse.backend.write.wave_code import wave
@@ -53,6 +54,7 @@ from f2wse.ir.nodes import (
     Expr,
     If,
     Loop,
+    Multiply,
     Region,
     Source,
     Swap,
@@ -250,6 +252,8 @@ class FlowCode:
                 self.lines.append(self.call(self.exchanges.regroup(step)))
             case Partial() | AllReduce() | Broadcast() | LineReduce():
                 self.lines += self.collectives(step)
+            case Multiply():
+                self.lines.append(self.call(multiply(self.collectives, step)))
             case Assign(Element() as target, value):
                 self.lines.append(self.scalar.store(self.scalar.element(target), self.scalar(value)))
             case Assign(target, value):

@@ -6,8 +6,10 @@ from typing import Any
 
 from f2wse.backend.plan import width
 from f2wse.backend.write.dsd_code import DsdCode
+from f2wse.backend.write.matrix_code import POOLS
 from f2wse.backend.write.scalar_code import Cell, ScalarCode, bare, stored_type
 from f2wse.backend.write.spread_code import Spread
+from f2wse.ir.matrices import packed_products
 from f2wse.ir.nodes import CallOut, Intent, Op, Region, Type
 from f2wse.ir.walk import expressions, statements, subexpressions
 from f2wse.passes.cells import bounds_of, plus
@@ -36,7 +38,8 @@ class Interface:
         placement, memory = dsds.placement, dsds.memory
         self.dsds = dsds
         self.scalar = scalar
-        self.has_flags = _computes_with_pairs(region)
+        self.has_flags = _computes_with_pairs(region) or scalar.size.uses("matrix_pairs")
+        self.has_matrices = bool(packed_products(region))
         self.region = region
         self.placement = placement
         self.memory = memory
@@ -112,6 +115,7 @@ class Interface:
         return {
             **{home[name].name: stored_type(home[name].type) for name in fields},
             **{f"t_{table.name}": stored_type(table.type) for table in tables},
+            **(POOLS if self.has_matrices else {}),
             **{f"host_{kind}": kind for kind in ("f32", "i32") if self.count(kind)},
             **({PAIR_FLAGS: "i32"} if self.has_flags else {}),
         }

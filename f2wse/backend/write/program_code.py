@@ -18,6 +18,7 @@ from f2wse.backend.write.flow_code import FlowCode
 from f2wse.backend.write.interface import PAIR_FLAGS, Interface
 from f2wse.backend.write.kernel_code import KernelCode
 from f2wse.backend.write.listing import Listing, Paragraph, joined
+from f2wse.backend.write.matrix_code import MATRIX_LIBRARIES, matrix_imports, pool_declarations
 from f2wse.backend.write.scalar_code import (
     ScalarCode,
     bare,
@@ -30,6 +31,7 @@ from f2wse.backend.write.scalar_code import (
     zero,
 )
 from f2wse.backend.write.spread_code import multicast_routes, spread_calls, spread_import
+from f2wse.ir.matrices import packed_products
 from f2wse.ir.nodes import Bind, Clock, Region, Source, Type
 from f2wse.ir.walk import statements
 
@@ -221,6 +223,7 @@ class _Program:
         counts["regroup"] = self.size.uses("regroup")
         counts["interpreter"] = bool(self.bytecode)
         counts |= {name: self.size.uses(name) for name in PAIR_LIBRARIES} | {"pair": self.has_pairs}
+        counts |= {name: self.size.uses(name) for name in MATRIX_LIBRARIES}
         return +Counter(counts)
 
     @property
@@ -242,6 +245,7 @@ class _Program:
             "strip"
         )
         lines += ['const regroup = @import_module("regroup.csl");'] * self.size.uses("regroup")
+        lines += matrix_imports(self.size.uses("matrix_pairs")) * self.size.uses("matrices")
         for name, axis in self.axis_modules().items():
             sizes = {"lowest": axis.low, "cells": axis.tile, "count": axis.pes}
             lines += module(name, "axis", **sizes, known=f"{axis.role}_known")
@@ -297,6 +301,7 @@ class _Program:
             + [aligned(buffer) for buffer in memory.buffers],
             ["// Fields that change buffers instead of being copied.", *pointers] * bool(pointers),
             ["// Tables, which every PE holds whole.", *tables] * bool(tables),
+            *(pool_declarations(packed) for _, packed in packed_products(region)[:1]),
             ["// Scalars, the same on every PE.", *scalars, *counters, "var next_piece: *const fn() void;"],
             ["// This PE's part in each box and exchange.", *parts] * bool(parts),
             ["// What the host reads and writes.", *shared],

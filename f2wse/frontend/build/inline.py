@@ -11,7 +11,7 @@ from dataclasses import replace
 from f2wse.analysis.effects import Effects
 from f2wse.codes import Code
 from f2wse.fortran import tree
-from f2wse.fortran.operations import FALSE
+from f2wse.fortran.operations import FALSE, constant
 from f2wse.fortran.tree import Designator, Expr, Invocation, Scope, Symbol
 from f2wse.frontend.build import intrinsics
 from f2wse.frontend.build.expressions import Positions, Value, elementwise, scalar_value
@@ -160,8 +160,13 @@ class Inliner(Sequences):
         pairs = [(procedure.names.get(n), a) for n, a in zip(procedure.dummies, actuals, strict=True)]
         dummies = {dummy: actual for dummy, actual in pairs if isinstance(dummy, Symbol)}
         for dummy, actual in dummies.items():
-            if isinstance(actual, Value) or (isinstance(actual, View) and dummy.has("value")):
-                dummies[dummy] = self._copy(dummy, self._as_value(actual), frame)
+            if text := self._shortened(dummy, actual):
+                dummies[dummy] = self._copy(dummy, text, frame)
+            elif isinstance(actual, Value) or (isinstance(actual, View) and dummy.has("value")):
+                value = self._as_value(actual)
+                dummies[dummy] = (
+                    _too_short(dummy) if _fixed_length(dummy) else self._copy(dummy, value, frame)
+                )
         self.frame = frame
         try:
             # Scalars and assumed shapes first, since the bounds of the others may use them.
@@ -172,6 +177,18 @@ class Inliner(Sequences):
         finally:
             self.frame = caller
         return frame
+
+    def _shortened(self, dummy: Symbol, actual: Actual) -> Value | None:
+        """What a dummy of fixed length sees of a literal string, as the BLAS see 'N' of 'No transpose'."""
+        length = _fixed_length(dummy)
+        if not length or not isinstance(actual, View | Value) or actual.spans or dummy.shape:
+            return None
+        if isinstance(actual, View) and (actual.storage.role != "temporary" or actual.storage.rank):
+            return None
+        text = self._as_value(actual).at(())
+        if not isinstance(text, tree.Literal) or not isinstance(text.value, str) or len(text.value) < length:
+            return None
+        return scalar_value(replace(text, value=text.value[:length]))
 
     def _copy(self, dummy: Symbol, value: Value, frame: Frame) -> View:
         if value.spans:
@@ -198,7 +215,9 @@ class Inliner(Sequences):
             if wanted and not dummy.has("class") and self.storages.dynamic_type(actual.storage) is not wanted:
                 self.storages.narrowed.add(actual.storage)
             if dummy.type.base == "character" and not dummy.has("assumed length"):
-                raise Declined(Code.TYPE, f"the string {dummy.name} may be shorter than its argument")
+                length, path = _fixed_length(dummy), actual.storage.path
+                if not length or not path or length != _fixed_length(path[-1]):
+                    raise _too_short(dummy)
             if dummy.has("allocatable", "pointer") or not (dummy.shape or actual.spans):
                 return actual
             return self.reshaped(dummy, actual)
@@ -231,6 +250,16 @@ class Inliner(Sequences):
             return whole_view(replace(self.local(symbol, ()), ends=ends, moves=True))
         bounds = [(self.bound(e.low or ONE, symbol), self.bound(e.high or ONE, symbol)) for e in symbol.shape]
         return whole_view(self.local(symbol, tuple(bounds)))
+
+
+def _fixed_length(symbol: Symbol) -> int | None:
+    if symbol.type.base != "character" or symbol.has("assumed length", "allocatable", "pointer", "associate"):
+        return None
+    return constant(symbol.length) if symbol.length else 1
+
+
+def _too_short(dummy: Symbol) -> Declined:
+    return Declined(Code.TYPE, f"the string {dummy.name} may be shorter than its argument")
 
 
 def _resets(type: tree.Type) -> bool:

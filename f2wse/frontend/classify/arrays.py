@@ -13,11 +13,13 @@ from f2wse.frontend.build.storage import ONE
 from f2wse.frontend.union_find import Classes
 from f2wse.loopir import nodes as loopir
 from f2wse.loopir.affine import affine, count
+from f2wse.loopir.matrices import leaf_of
 from f2wse.loopir.nodes import Block, Index, Load, Loop, Storage, Store
 from f2wse.loopir.scaled import changes_spacing
 
 Dim = tuple[Storage, int]
 LARGEST_TABLE = 1024  # elements, or for a series, elements per step
+LARGEST_BESIDE_MATRICES = 4096  # elements; GMRES keeps a small matrix on every PE
 FEW_ITERATIONS = 8
 
 
@@ -71,8 +73,11 @@ class Shapes:
         self.exchanges = [(s.first, s.second) for s in loopir.walk(block) if isinstance(s, loopir.Swap)]
         self.stepping = set(self._stepping())
         self._survey()
-        self.series = {s: dim for s in self.by_storage if (dim := self._window(s)) is not None}
-        self.fields, self.grid_loops = self._grid()
+        vectors, along = self._along_products()
+        windows = ((storage, self._window(storage)) for storage in self.by_storage if storage not in vectors)
+        self.series = {storage: dim for storage, dim in windows if dim is not None}
+        self.fields, self.grid_loops = (vectors, along) if vectors else self._grid()
+        self.largest_table = LARGEST_BESIDE_MATRICES if vectors else LARGEST_TABLE
 
     def _survey(self) -> None:
         first: dict[tuple[loopir.Statement, Index], Dim] = {}
@@ -181,6 +186,26 @@ class Shapes:
             ):
                 return True
         return False
+
+    def _along_products(self) -> tuple[set[Storage], set[Index]]:
+        """With matrix products, the grid is the line of their vectors, and all other loops are sequential.
+
+        So a basis of vectors is a field with planes, and the Hessenberg matrix beside it is a table.
+        """
+        own = (use for use in self.uses if isinstance(use.statement, Store) and leaf_of(use.statement))
+        if not (dims := {dim for use in own for dim, _ in use.dims()}):
+            return set(), set()
+        long = (s for s in self.by_storage if s.rank == 1 and self.least_size(s) > LARGEST_BESIDE_MATRICES)
+        dims |= {(s, 0) for s in long if not self.counters[s, 0] & self.stepping}
+        while True:
+            loops = {index for dim in dims for index in self.counters.get(dim, ())}
+            keys = set(map(self.classes.find, dims))
+            more = {d for d, own in self.counters.items() if own & loops or self.classes.find(d) in keys}
+            if more <= dims:
+                break
+            dims |= more
+        fields = {storage for storage, _ in dims}
+        return fields.union(*(pair for pair in self.exchanges if fields & set(pair))), loops
 
     def _grid(self) -> tuple[set[Storage], set[Index]]:
         """Spreads from the arrays that are clearly grids, through the counters that they share."""

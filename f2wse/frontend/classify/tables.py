@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from f2wse.codes import Code
-from f2wse.frontend.classify.arrays import LARGEST_TABLE, Shapes
+from f2wse.frontend.classify.arrays import Shapes
 from f2wse.loopir import nodes as loopir
 from f2wse.loopir.nodes import Block, Declined, Index, Loop, Store
 
@@ -19,10 +19,10 @@ def table_problems(block: Block, shapes: Shapes, is_time_loop: bool) -> Iterator
         if storage in shapes.fields:
             continue
         window = shapes.series.get(storage)
-        is_sure = storage.members or shapes.least_size(storage, window) > LARGEST_TABLE
+        is_sure = storage.members or shapes.least_size(storage, window) > shapes.largest_table
         # A guess may cost a pause, but not a nest. The launcher sees whether the table fits.
         is_cheap = is_time_loop and shapes.grid_loops.isdisjoint(loop.index for loop in use.loops)
-        if is_sure or (is_cheap and shapes.likely_size(storage, window) > LARGEST_TABLE):
+        if is_sure or (is_cheap and shapes.likely_size(storage, window) > shapes.largest_table):
             how = "is" if is_sure else "may be"
             reason = f"{storage.name} does not lie on the grid, and {how} too large for every PE to hold"
             yield Declined(Code.TABLE, reason, origin)

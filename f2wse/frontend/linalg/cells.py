@@ -9,8 +9,9 @@ from f2wse.fortran.tree import Expr, Literal
 from f2wse.frontend.assumptions import Assumptions
 from f2wse.frontend.linalg.groups import Group
 from f2wse.frontend.linalg.sums import renamed
-from f2wse.frontend.linalg.updates import Level, Update
+from f2wse.frontend.linalg.updates import Update
 from f2wse.loopir.affine import affine
+from f2wse.loopir.matrices import Level
 from f2wse.loopir.nodes import (
     Declined,
     Index,

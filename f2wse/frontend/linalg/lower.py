@@ -5,27 +5,25 @@ from functools import reduce
 
 from f2wse.codes import Code
 from f2wse.fortran.operations import apply
-from f2wse.fortran.tree import Expr, Literal, Operation
+from f2wse.fortran.tree import Expr
 from f2wse.frontend.build.statements import Expander
 from f2wse.frontend.linalg.cells import Result
 from f2wse.frontend.linalg.products import Product
 from f2wse.frontend.linalg.samples import Sample
 from f2wse.frontend.linalg.sums import is_indirect
-from f2wse.frontend.linalg.updates import Domain, Level, Update, domain_expressions, levels
-from f2wse.frontend.to_stencil import operators
+from f2wse.frontend.linalg.updates import Update
 from f2wse.frontend.to_stencil.interface import Interface
 from f2wse.frontend.to_stencil.lifted_region import Lifted
+from f2wse.frontend.to_stencil.matrices import host_expression
 from f2wse.frontend.to_stencil.operators import ir_type
 from f2wse.ir import nodes as ir
 from f2wse.ir.nodes import Intent
 from f2wse.ir.walk import writes
 from f2wse.loopir import nodes as loopir
-from f2wse.loopir.affine import affine
+from f2wse.loopir.matrices import Domain, Level, domain_expressions, furthest
 from f2wse.loopir.nodes import Bound, Declined, Index, Load, Storage, is_invariant
 
 Call = Product | Sample
-
-_KEPT_APART = ("add", "sub", "mul", "neg")  # so that `n` and `n + 1` are one size
 
 
 def lowered(
@@ -124,17 +122,10 @@ class _Lowering:
         return ir.Element(self.interface.name(access.storage), indices, ir_type(access.type))
 
     def expr(self, expr: Expr, is_size: bool = False) -> ir.Expr:
-        if isinstance(expr, Literal):
-            return operators.literal(expr)
-        is_kept_apart = (
-            isinstance(expr, Operation) and expr.name in _KEPT_APART and expr.type.base == "integer"
-        )
-        if is_invariant(expr) and not is_kept_apart:
-            return self.interface.value(expr, is_size)
-        if isinstance(expr, Operation):
-            return operators.operation(expr, [self.expr(arg, is_size) for arg in expr.args])
-        assert isinstance(expr, Index | Load), expr
-        return self.element(expr) if isinstance(expr, Load) and expr.subscripts else self.local(expr)
+        return host_expression(expr, self.interface, self.leaf, is_size)
+
+    def leaf(self, leaf: Index | Load) -> ir.Expr:
+        return self.element(leaf) if isinstance(leaf, Load) and leaf.subscripts else self.local(leaf)
 
     def table(self, array: Storage, is_written: bool, updates: Sequence[Update]) -> ir.Table:
         origin = self.interface.origin = self.arrays[array]
@@ -164,11 +155,5 @@ def _reaches(array: Storage, updates: Sequence[Update]) -> Iterator[Expr]:
     """Last subscripts that the loops get to. The array is passed that far, and going further is a fault."""
     for update in updates:
         for access in (access for access in update.accesses if access.storage is array):
-            end = access.subscripts[-1]
-            if is_indirect(end) and not is_invariant(end):
-                continue
-            for level in reversed([level.upwards for level in levels(update.domain)]):
-                if affine(end).terms.get(level.index, 1) > 0 and level.step == 1 and not level.until:
-                    end = loopir.substitute(end, level.index, level.last)
-            if is_invariant(end):
-                yield affine(end).expr
+            if end := furthest(access, update.domain):
+                yield end

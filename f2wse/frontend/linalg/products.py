@@ -12,9 +12,21 @@ from f2wse.frontend.linalg.cells import Cells, Result, overwrites, same_range
 from f2wse.frontend.linalg.groups import Group, shared_indices
 from f2wse.frontend.linalg.sums import in_order, is_indirect, renamed, sign_of
 from f2wse.frontend.linalg.terms import Term
-from f2wse.frontend.linalg.updates import Domain, Level, Update, domain_expressions, levels
+from f2wse.frontend.linalg.updates import Update
 from f2wse.loopir.affine import Affine, affine, minus, plus
-from f2wse.loopir.nodes import Declined, Index, Load, Origin, Storage, indices, load, new_index, nodes
+from f2wse.loopir.matrices import Domain, Level, domain_expressions, levels
+from f2wse.loopir.nodes import (
+    Declined,
+    Index,
+    Load,
+    Origin,
+    Storage,
+    indices,
+    load,
+    new_index,
+    nodes,
+    substitute,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +91,11 @@ class _Builder:
         counters = [self.row, self.batch.index] if self.batch else [self.row]
         self.cells = Cells(group, counters, self.element(), assumptions)
         self.cells.names |= self.batch_names()
+        # As in `y(i) = y(i) + s`. An earlier loop may have given these their first values.
+        self.finished = [
+            u.target for u in group.after if u.nest == self.nest and set(u.indices) == set(counters)
+        ]
+        self.cells.elements = {target.storage: target for target in self.finished} | self.cells.elements
 
     def decline(self, reason: str, origin: Origin | None = None) -> NoReturn:
         raise Declined(Code.UNSUPPORTED, reason, origin or self.origin)
@@ -183,6 +200,9 @@ class _Builder:
             element = self.cells.elements[access.storage]
             for subscript, model in zip(access.subscripts, element.subscripts, strict=True):
                 own, other = affine(subscript), affine(model)
+                alike = [c for c in other.indices if in_order(substitute(subscript, index, c)) == model]
+                if alike and index in own.terms:
+                    return alike[0]
                 counters = [counter for counter in other.indices if other.terms[counter] == 1]
                 if own.terms.get(index) == 1 and counters:
                     return plus(counters[0], minus(_steady(other), _steady(own)))
@@ -301,6 +321,7 @@ class _Builder:
         if update.nest < self.nest and array not in (
             self.group.adds[0].target.storage,
             sweep and self.operand,
+            *(target.storage for target in self.finished),
         ):
             self.decline("this statement has no part in the product", update.origin)
         if update.nest != self.nest and _counts(update.value):

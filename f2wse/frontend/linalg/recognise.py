@@ -17,9 +17,10 @@ from f2wse.frontend.linalg.groups import groups_of
 from f2wse.frontend.linalg.lower import Call, lowered
 from f2wse.frontend.linalg.products import product_of
 from f2wse.frontend.linalg.samples import sample_of
+from f2wse.frontend.linalg.strides import with_closed_positions
 from f2wse.frontend.linalg.sums import factors, increments, is_indirect, is_shifted
 from f2wse.frontend.linalg.terms import Term, terms_of
-from f2wse.frontend.linalg.updates import Update, Updates, levels, updates_of
+from f2wse.frontend.linalg.updates import Update, Updates, updates_of
 from f2wse.frontend.linalg.work_arrays import widened
 from f2wse.frontend.normalise.liveness import Liveness
 from f2wse.frontend.restarts import Decisions, Stop
@@ -27,6 +28,7 @@ from f2wse.frontend.to_stencil import operators
 from f2wse.frontend.to_stencil.lifted_region import Lifted
 from f2wse.loopir import nodes as loopir
 from f2wse.loopir.affine import count
+from f2wse.loopir.matrices import levels
 from f2wse.loopir.nodes import Declined, Index, Load, Storage, indices
 
 # Reasons that are worth telling even for loops that may never have been meant as a dense product.
@@ -47,7 +49,7 @@ class Recognition:
             expander = Expander(context, Decisions(), statements)
             built = expander.run()
             if not isinstance(built, Stop):  # a library kernel neither unrolls nor calls out
-                block = built
+                block = with_closed_positions(built, starts_region=True)
                 self.lifted = replace(self._lift(expander, block), stages=(Snapshot("build", block),))
         except Declined as problem:
             looks = set(_looks(block, ()))

@@ -10,7 +10,8 @@ from f2wse.frontend.linalg.cells import Cells, Result, same_range
 from f2wse.frontend.linalg.groups import Group, shared_indices
 from f2wse.frontend.linalg.sums import divided, factors, is_indirect, is_separable, renamed
 from f2wse.frontend.linalg.terms import free_levels
-from f2wse.frontend.linalg.updates import Domain, Level, Update, domain_expressions, levels
+from f2wse.frontend.linalg.updates import Update
+from f2wse.loopir.matrices import Domain, Level, domain_expressions, levels
 from f2wse.loopir.nodes import Declined, Load, Origin, indices, substitute
 
 

@@ -8,9 +8,13 @@ from f2wse.fortran.tree import Block, Scope, Statement
 from f2wse.frontend.context import Context
 from f2wse.frontend.linalg.recognise import Recognition
 from f2wse.frontend.to_stencil.lifted_region import Lifted
+from f2wse.ir.library import library_calls
+from f2wse.ir.matrices import matrix_statements
+from f2wse.ir.nodes import Product
 from f2wse.loopir.nodes import Declined
 
 MOST_STATEMENTS = 80  # in one nest, with what it calls
+MOST_IN_CALL = 200  # the same for a call; the reference gemm has four products, and checks its arguments
 LOOK_AHEAD = 4  # statements that may have to join a run together, such as a zeroing and its product
 FEWEST_TERMS = 65  # a product of 4 x 4 matrices is arithmetic at a point, not work for a wafer
 
@@ -54,6 +58,21 @@ class Idioms:
                 return True
         return False
 
+    def beside_iterations(self, regions: Iterable[Lifted], host_loops: Iterable[Statement]) -> list[Block]:
+        """Products with one vector, such as a first residual, in a program whose iteration has its own.
+
+        Those that one of the `host_loops` repeats without that iteration are worth their load.
+        """
+        iterations = {lifted.statements[0] for lifted in regions if matrix_statements(lifted.region)}
+        bodies = [set(_reached([loop])) - {loop} for loop in host_loops] if iterations else []
+        repeated = set().union(*(body for body in bodies if iterations.isdisjoint(body)))
+        return [
+            lifted.statements
+            for lifted in (self.regions if iterations else ())
+            if repeated.isdisjoint(lifted.statements)
+            and all(isinstance(call, Product) and not call.batch for call in library_calls(lifted.region))
+        ]
+
     # Each of these tells whether it has found anything, near misses included.
 
     def _enter(self, unit: Scope) -> bool:
@@ -68,6 +87,7 @@ class Idioms:
             statement = block[position]
             position += 1
             if not self._is_open(statement):
+                found |= statement in self._taken
                 continue
             core = self._recognition((statement,)) if _may_be_product(statement) else None
             if core and core.lifted and not self.obstacle((statement,)):
@@ -138,7 +158,8 @@ def _reached(statements: Iterable[Statement], through: tuple[type, ...] = (objec
 
 def _is_unconditional(statement: Statement) -> bool:
     """Short, and neither a choice nor work for the host."""
-    is_long = any(number >= MOST_STATEMENTS for number, _ in enumerate(_reached([statement])))
+    most = MOST_IN_CALL if isinstance(statement, tree.Call) else MOST_STATEMENTS
+    is_long = any(number >= most for number, _ in enumerate(_reached([statement])))
     return isinstance(statement, _UNCONDITIONAL) and not is_long
 
 

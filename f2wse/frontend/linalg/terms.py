@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from f2wse.codes import Code
 from f2wse.fortran.tree import Expr
 from f2wse.frontend.linalg.sums import divided, factors, is_indirect, is_separable, is_shifted
-from f2wse.frontend.linalg.updates import Domain, Level, Update, domain_expressions, levels
+from f2wse.frontend.linalg.updates import Update
+from f2wse.loopir.matrices import Domain, Level, domain_expressions, levels
 from f2wse.loopir.nodes import Declined, Index, Load, Storage, indices, loads
 
 

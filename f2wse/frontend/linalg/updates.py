@@ -4,7 +4,7 @@ A scalar that is set and used in one iteration gives way to its value. One that 
 for later, becomes an array over the loops around. Whether the updates may be separated is not judged here.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal as OneOf
 
@@ -15,6 +15,7 @@ from f2wse.frontend.assumptions import Assumptions
 from f2wse.frontend.linalg.sums import increments, own_dimension, renamed
 from f2wse.loopir import nodes as loopir
 from f2wse.loopir.affine import count, plus
+from f2wse.loopir.matrices import Domain, Level, domain_expressions, levels
 from f2wse.loopir.nodes import (
     Branch,
     Declined,
@@ -33,40 +34,6 @@ from f2wse.loopir.nodes import (
 LARGEST_VALUE = 2000  # nodes
 
 Kind = OneOf["set", "add", "pick"]
-
-
-@dataclass(frozen=True, slots=True)
-class Level:
-    """One loop. It ends early where `until` first holds."""
-
-    index: Index
-    first: Expr
-    last: Expr
-    step: int
-    until: Expr | None = None
-
-    @property
-    def expressions(self) -> tuple[Expr, ...]:
-        return (self.first, self.last, self.until) if self.until else (self.first, self.last)
-
-    @property
-    def is_invariant(self) -> bool:
-        return not self.until and loopir.is_invariant(self.first) and loopir.is_invariant(self.last)
-
-    @property
-    def upwards(self) -> "Level":
-        return Level(self.index, self.last, self.first, 1) if self.step == -1 and not self.until else self
-
-
-Domain = tuple[Level | Expr, ...]  # loops and conditions, outermost first
-
-
-def levels(domain: Domain) -> list[Level]:
-    return [clause for clause in domain if isinstance(clause, Level)]
-
-
-def domain_expressions(domain: Domain) -> list[Expr]:
-    return [e for clause in domain for e in (clause.expressions if isinstance(clause, Level) else (clause,))]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -94,13 +61,21 @@ class Update:
 @dataclass(frozen=True, slots=True)
 class Updates:
     updates: tuple[Update, ...]
-    expanded: frozenset[Storage]  # the arrays that stand for scalars
+    expanded: Mapping[Storage, Storage]  # the arrays that stand for scalars, and those scalars
     finals: dict[Storage, Expr]  # the values of the scalars that are needed afterwards
 
 
-def updates_of(block: loopir.Block, needed: Collection[Storage], assumptions: Assumptions) -> Updates:
-    """`block` has no dead stores, given that the `needed` scalars are used after it. Raises Declined."""
-    reader = _Reader(needed, assumptions)
+def updates_of(
+    block: loopir.Block,
+    needed: Collection[Storage],
+    assumptions: Assumptions,
+    has_steady_scalars: bool = False,
+) -> Updates:
+    """`block` has no dead stores, given that the `needed` scalars are used after it. Raises Declined.
+
+    With `has_steady_scalars` it may read scalars that only the time loop around it changes.
+    """
+    reader = _Reader(needed, assumptions, loopir.written(block) if has_steady_scalars else None)
     for reader.nest, statement in enumerate(block):
         reader.statement(statement)
     for scalar in needed:
@@ -108,19 +83,22 @@ def updates_of(block: loopir.Block, needed: Collection[Storage], assumptions: As
             reason = f"the last value of {scalar.name} is used later, and a library kernel does not keep it"
             raise Declined(Code.RECURRENCE, reason)
     finals = {scalar: reader.values[scalar] for scalar in needed}
-    return Updates(_merged(reader.updates, reader.expanded), frozenset(reader.expanded), finals)
+    return Updates(_merged(reader.updates, set(reader.expanded)), reader.expanded, finals)
 
 
 class _Reader:
-    def __init__(self, needed: Collection[Storage], assumptions: Assumptions) -> None:
+    def __init__(
+        self, needed: Collection[Storage], assumptions: Assumptions, changed: set[Storage] | None
+    ) -> None:
         self.needed = needed
+        self.changed = changed
         self.assumptions = assumptions
         self.nest = 0
         self.domain: Domain = ()
         self.updates: list[Update] = []
         self.values: dict[Storage, Expr] = {}
         self.gathering: dict[Storage, tuple[Kind, Load]] = {}
-        self.expanded: set[Storage] = set()
+        self.expanded: dict[Storage, Storage] = {}
         self.lasting: set[Storage] = set()  # those of them that are there for their last element
         # Values read before a loop that then changes their array. Only a solve's guard makes them safe.
         self.doubtful: set[Storage] = set()
@@ -133,6 +111,8 @@ class _Reader:
     def value(self, expr: Expr, origin: Origin, in_term: bool = False) -> Expr:
         def change(node: Expr) -> Expr:
             if not isinstance(node, Load) or node.subscripts or node.storage.invariant:
+                return node
+            if self.changed is not None and node.storage not in self.changed:
                 return node
             if node.storage not in self.values or (node.storage in self.doubtful and not in_term):
                 reason = f"{node.storage.name} carries a value from one iteration, or one loop, to the next"
@@ -188,7 +168,7 @@ class _Reader:
         copies = [scalar for scalar, held in self.values.items() if held == value]
         self.forget(self.readers({target.storage}))
         # After `x(j) = t`, a solve by columns multiplies by t and means x(j).
-        if _arrays(value) and not _arrays(value) & self.expanded and target.type.base == "real":
+        if _arrays(value) and not _arrays(value) & self.expanded.keys() and target.type.base == "real":
             self.values.update(dict.fromkeys(copies, target))
 
     def readers(self, arrays: set[Storage]) -> set[Storage]:
@@ -301,13 +281,29 @@ class _Reader:
         around = [level.upwards for level in levels(self.domain)]
         ends = ((level.first, level.last)[:: 1 if level.step > 0 else -1] for level in around)
         array = Storage(scalar.name, scalar.type, tuple((low, high) for low, high in ends))
-        self.expanded.add(array)
+        self.expanded[array] = scalar
         return load(array, *(level.index for level in around))
 
     # Branches
 
+    def settles(self, branch: Branch, condition: Expr) -> bool:
+        """Follows one arm under a guard, if settings choose among whole products, or lead to an error."""
+        merits = [_merit(arm) for arm in loopir.blocks(branch)]
+        if not any(merits) or not loopir.is_invariant(condition):
+            return False
+        holds = merits[0] >= merits[1]
+        if merits[0] == merits[1] and (estimate := self.assumptions.estimate(condition)) and estimate.known:
+            holds = bool(estimate.value.value)
+        reason = "its arguments choose another arm than the one with the usual product"
+        self.assumptions.require(condition if holds else negation(condition), reason, branch.origin)
+        for statement in branch.then if holds else branch.otherwise:
+            self.statement(statement)
+        return True
+
     def branch(self, branch: Branch) -> None:
         condition = self.value(branch.condition, branch.origin)
+        if not self.domain and self.changed is None and self.settles(branch, condition):
+            return
         stores = [
             s for s in (*branch.then, *branch.otherwise) if isinstance(s, Store) and s.target.subscripts
         ]
@@ -338,6 +334,15 @@ class _Reader:
         self.values = {
             s: apply("select", condition, v, otherwise[s]) for s, v in then.items() if s in otherwise
         }
+
+
+def _merit(arm: loopir.Block) -> int:
+    """Positive if a loop in it adds terms, and else negative if it has work for the host."""
+    inside = list(loopir.walk(arm))
+    stores = (s for loop in inside if isinstance(loop, Loop) for s in loopir.walk(loop.body))
+    if any(isinstance(store, Store) and increments(store.target, store.value) for store in stores):
+        return 1
+    return -any(isinstance(statement, loopir.CallOut) for statement in inside)
 
 
 def _merged(updates: list[Update], expanded: set[Storage]) -> tuple[Update, ...]:

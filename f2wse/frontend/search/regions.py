@@ -38,6 +38,7 @@ from f2wse.loopir.nodes import Declined, source_of
 
 FINAL = (Code.PRECISION, Code.DOES_NOT_FIT, Code.DIRECTIVE)  # the nests inside would fare no better
 _ALGEBRA = "the linear algebra in it is offloaded on its own"
+_BESIDE_ITERATION = "it is one product beside an iteration, and not worth a load of the wafer"
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,13 +124,19 @@ class _Search:
             s for lifted in self.verdicts.regions for pause in lifted.pauses for s in pause.host.statements
         }
 
+    def _in_time_loops(self) -> set[Statement]:
+        inlined = (statement for unit in procedures_run_by(self.time_loops) for statement in unit.body)
+        return set(tree.walk([*self.time_loops, *inlined]))
+
+    def _loops_on_host(self) -> Iterator[Statement]:
+        inside = self._in_time_loops()
+        loops = (s for s in self.context.graph.positions if isinstance(s, LOOPS) and s not in inside)
+        return (loop for loop in loops if not self._is_over_tiles(loop))
+
     def _repeated_on_host(self) -> set[Scope]:
         """What a loop outside the regions calls is no set-up, wherever else it is called."""
-        inlined = (statement for unit in procedures_run_by(self.time_loops) for statement in unit.body)
-        inside = set(tree.walk([*self.time_loops, *inlined]))
-        loops = (s for s in self.context.graph.positions if isinstance(s, LOOPS) and s not in inside)
-        loops = (loop for loop in loops if not self._is_over_tiles(loop))
-        statements = (s for loop in loops for s in tree.walk([loop]) if s not in inside)
+        inside = self._in_time_loops()
+        statements = (s for loop in self._loops_on_host() for s in tree.walk([loop]) if s not in inside)
         calls = (call for statement in statements for call in tree.invocations(statement))
         direct = {call.procedure for call in calls if call.procedure}
         return {*direct, *procedures_run_by(statement for unit in direct for statement in unit.body)}
@@ -161,9 +168,9 @@ class _Search:
             if not self._is_forced((statement,)):  # that one moves whole, or it is an error
                 self._look_inside(statement, place, self._time_loops)
 
-    def _time_loop(self, loop: Statement, place: _Place) -> None:
+    def _time_loop(self, loop: Statement, place: _Place, may_join: bool = True) -> None:
         try:
-            candidate = self._lift((loop,), as_time_loop=True)
+            candidate = self._lift((loop,), as_time_loop=True, may_join=may_join)
         except Declined as problem:
             if problem.code in callouts.EXPECTED and not may_read_neighbour([loop]):
                 leave_without_stencil(self.verdicts, loop, problem.reason, problem.code)
@@ -196,6 +203,10 @@ class _Search:
             self._unrolled.update(unrolled)
             counts = (s.counter.last for s in unrolled if isinstance(s, tree.Do))
             self._tile_counts.update(count for count in counts if isinstance(count, tree.Designator))
+        elif candidate.decisions.has_products and not forced:  # its products may still go one by one
+            self.verdicts.forget(loop)
+            self.settled.discard(loop)
+            self._time_loop(loop, place, may_join=False)
 
     def _runs(self, block: Block, place: _Place) -> None:
         for loop in (statement for statement in block if statement in self._fillers):
@@ -300,9 +311,9 @@ class _Search:
     def _is_forced(self, run: Block) -> bool:
         return self.context.directives.get(run[0]) == "offload"
 
-    def _lift(self, run: Block, as_time_loop: bool) -> Candidate | AlongGrid:
+    def _lift(self, run: Block, as_time_loop: bool, may_join: bool = True) -> Candidate | AlongGrid:
         try:
-            candidate = lift(self.context, run, as_time_loop)
+            candidate = lift(self.context, run, as_time_loop, may_join)
         except Declined:
             raise
         except Exception as error:  # the original loop is still a right answer
@@ -327,8 +338,13 @@ class _Search:
     def _accept_idioms(self) -> None:
         """Those that no stencil region has taken in. A near miss knows best why it stays."""
         self.idioms.search({statement for lifted in self.verdicts.regions for statement in lifted.statements})
+        beside = self.idioms.beside_iterations(self.verdicts.regions, self._loops_on_host())
         for lifted in self.idioms.regions:
-            self._accept(lifted)
+            if lifted.statements in beside and not self._is_forced(lifted.statements):
+                for statement in tree.walk(lifted.statements):
+                    self.verdicts.leave(statement, _BESIDE_ITERATION, Code.SET_UP)
+            else:
+                self._accept(lifted)
         for statement, problem in self.idioms.near_misses.items():
             if self.verdicts.on_device.isdisjoint(source_of(inner.line) for inner in tree.walk([statement])):
                 for inner in tree.walk([statement]):

@@ -17,6 +17,7 @@ from f2wse.frontend.to_stencil.logging import with_logging
 from f2wse.frontend.to_stencil.statements import Lowering
 from f2wse.frontend.to_stencil.switches import Switches
 from f2wse.ir import nodes as ir
+from f2wse.loopir.matrices import matrix_arrays
 from f2wse.loopir.nodes import Block
 
 
@@ -27,7 +28,7 @@ def lowered(
     expander = live_out.expander
     interface, pauses = Interface(expander, pointers.bounds), CallOutPlanner(block, expander.storages)
     flags = [flag for host in pauses.hosts for _, flag in host.jumps]
-    storages, shared = list(dict.fromkeys([*pauses.used, *flags])), pauses.shared()
+    storages, shared = list(dict.fromkeys([*pauses.used, *flags, *matrix_arrays(block)])), pauses.shared()
     for storage in (storage for storage in storages if storage.role == "host"):
         interface.name(storage)  # so that the user's variables keep their names
     own = [s for s in storages if s.rank and s not in axes.tables and s.role in ("local", "temporary")]

@@ -16,6 +16,7 @@ from f2wse.frontend.to_stencil.axes import Axes
 from f2wse.frontend.to_stencil.callout_plans import CallOutPlanner
 from f2wse.frontend.to_stencil.interface import Interface
 from f2wse.frontend.to_stencil.lifted_region import CallOutPlan
+from f2wse.frontend.to_stencil.matrices import MatrixLowering
 from f2wse.frontend.to_stencil.operators import ir_type
 from f2wse.frontend.to_stencil.points import Run
 from f2wse.frontend.to_stencil.switches import Switches
@@ -23,6 +24,7 @@ from f2wse.ir import nodes as ir
 from f2wse.ir.operators import const, op
 from f2wse.loopir import nodes as loopir
 from f2wse.loopir.affine import Affine, affine
+from f2wse.loopir.matrices import Unsolved, leaf_of
 from f2wse.loopir.nodes import Declined, Index, Load, Storage, Vector, is_invariant
 from f2wse.loopir.scaled import scaled
 
@@ -47,6 +49,7 @@ class Lowering:
         self._loops: dict[Index, tuple[str, ir.Var | None, Storage | None]] = {}  # label, counter, variable
         self._views: dict[tuple[Storage, Expr], str] | None = None
         self._point: dict[Index, Run] | None = None  # the counters of the current vector statement
+        self._matrices = MatrixLowering(self, self._new)
 
     @property
     def source(self) -> ir.Source:
@@ -86,6 +89,8 @@ class Lowering:
         match statement:
             case loopir.Nest(body=nest):
                 self._binding(_accesses(nest), lambda: self.out.extend(self.block(nest, temporaries)), nest)
+            case loopir.Store() | Vector() if leaf := leaf_of(statement):
+                self.out.extend(self._matrices.statements(statement, leaf))
             case loopir.Store(target=target) if not self._is_field(target):
                 place, value = self._steps_apart(target, statement.value)
                 lowered = self._scalar(value), self._scalar(place)
@@ -267,6 +272,8 @@ class Lowering:
     def _expr(self, expr: Expr, is_size: bool = False) -> ir.Expr:
         if isinstance(expr, tree.Literal):
             return operators.literal(expr)
+        if isinstance(expr, Unsolved):
+            return self._matrices.has_levels_left(expr)
         if isinstance(expr, Operation) and not is_size and (tests := self._switches_of(expr)):
             return self._choice(expr, tests)
         if is_invariant(expr) and not self._stays_in_region(expr, is_size):

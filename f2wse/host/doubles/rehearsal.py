@@ -8,13 +8,13 @@ their magnitudes are those of the real run. The first dimension of every value i
 import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, partial, reduce
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from f2wse.host.doubles.patches import Patches, sizes_of
+from f2wse.host.doubles.patches import Patches, magnitude_of, sizes_of
 from f2wse.host.exposure import Span, evaluate
 from f2wse.host.protocol import Array
 from f2wse.host.values import DEVICE_TYPES
@@ -22,9 +22,9 @@ from f2wse.ir import nodes as ir
 from f2wse.ir import reference_support
 from f2wse.ir.nodes import Intent, Type
 from f2wse.ir.numpy_code import NumpyCode
-from f2wse.ir.operators import LARGEST_REAL, TINY_REAL
-from f2wse.ir.walk import names_in, reads, writes
-from f2wse.passes.cells import declarations
+from f2wse.ir.operators import LARGEST_REAL, TINY_REAL, const, number, op
+from f2wse.ir.walk import names_in, reads, rewrite, writes
+from f2wse.passes.cells import declarations, here
 from f2wse.precision.flow import TESTS, Flow, is_probe, is_sweep
 from f2wse.precision.formats import Format
 
@@ -203,6 +203,13 @@ class Rehearsal:
                     self.apply(statement)
                 case ir.Reduce():
                     self.reduce(statement)
+                case ir.Prepare(field):
+                    self.store_everywhere(field, self.typical_entry(statement, self.declared[field].type))
+                case ir.Multiply(total, _, operand):
+                    vector = here(operand, self.declared[operand].axes, self.declared[operand])
+                    self.store_everywhere(
+                        total, op("mul", self.typical_entry(statement, vector.type), vector)
+                    )
                 case ir.Assign(ir.Var(name), value):
                     self.values[name] = self.value(value, ())
                 case ir.Assign(ir.Element(name, _, kind) as target, value):
@@ -227,6 +234,25 @@ class Rehearsal:
                     self.branch(statement)
                 case ir.CallOut():
                     self.show(statement.reads)
+
+    def typical_entry(self, statement: ir.Multiply | ir.Prepare, kind: Type) -> ir.Expr:
+        """A matrix is taken for a multiple of the identity, as large as its largest entries."""
+
+        def typical(node: ir.Expr) -> ir.Expr:
+            if not isinstance(node, ir.Element) or node.table not in self.values:
+                return node
+            size = magnitude_of(self.values[node.table][0]) if node.type.is_real else 1
+            return const(True) if node.type is Type.BOOL else number(size, node.type)
+
+        values = (rewrite(entries.value, typical) for entries in statement.entries)
+        conversion = {Type.REAL: "real", Type.DOUBLE: "double", Type.INT: "int"}[kind]
+        sizes = (op("abs", value if value.type is kind else op(conversion, value)) for value in values)
+        return reduce(partial(op, "max"), sizes)
+
+    def store_everywhere(self, name: str, value: ir.Expr) -> None:
+        self.values[name] = np.broadcast_to(
+            self.value(value, (None,) * self.region.rank), (2, *self.patches.shape)
+        )
 
     def apply(self, statement: ir.Apply) -> None:
         """A first store fills all cells, so that the edges of a patch have something to read."""
