@@ -83,14 +83,14 @@ def attempts(
             yield from _in_strips_that_fit(passes, sizes, target, chosen, style)
     fast = [(passes, style) for style in lavish]
     fast += [(passes, usual)] * (plain is not passes) + [(plain, usual)] * target.optimise
-    savings = product(sorted({usual.mapped, True}), (True, False))
+    savings = list(product(sorted({usual.mapped, True}), (True, False)))
     fast += [(plain, replace(usual, frugal=True, mapped=m, has_ghosts=g)) for m, g in savings]
     # Without travelling sums, statements can share their shifted copies, and so need fewer exchanges.
     compact = Style(exact=True, compact=True)
     small = [(plain, compact), *((plain, replace(compact, frugal=True, has_ghosts=g)) for g in (True, False))]
     bytecode = Style(exact=True, bytecode=True, mapped=usual.mapped)
-    leanest = replace(bytecode, frugal=True, mapped=True)
-    styles = (bytecode, replace(bytecode, mapped=True), leanest, replace(leanest, has_ghosts=False))
+    styles = [bytecode, replace(bytecode, mapped=True)]
+    styles += [replace(bytecode, frugal=True, mapped=m, has_ghosts=g) for m, g in savings]
     interpreted = [(plain, style) for style in dict.fromkeys(styles)]
 
     straight, with_vectors = possible(placements(grid, target)), possible(placements(grid, target, True))
@@ -111,7 +111,8 @@ def _down(
     """Each way with each placement, but for those that earlier attempts rule out."""
     too_long: set[tuple[bool, ...]] = set()  # the kinds of tile whose code leaves no hope
     for placement in options:
-        kind = tuple(axis.tile == 1 for axis in placement.finest)
+        # Most of the code for grids of several spacings is for the coarse ones, whatever tiles the finest has.
+        kind = () if placement.spacings else tuple(axis.tile == 1 for axis in placement.axes)
         has_tiles = any(axis.tile > 1 and not axis.is_local for axis in placement.axes)
         has_ghosts = has_tiles or grid.sweeps_across(placement) > 0
         has_routines = False  # to give up what a plan does not use would change nothing

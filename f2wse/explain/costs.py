@@ -1,6 +1,5 @@
 """A region's figures, and the warnings that follow from them. docs/explain.md gives the model."""
 
-import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -11,7 +10,7 @@ from f2wse.diagnostics import Diagnostic
 from f2wse.driver.pipeline import Compiled, sizes_of
 from f2wse.explain import machine
 from f2wse.explain.machine import duration
-from f2wse.explain.measure import Unmeasured, measure, on_a_wafer
+from f2wse.explain.measure import Unmeasured, counted, finest_axes, has_coarse_grids, measure, on_a_wafer
 from f2wse.explain.model import Budget, Fact, HostLoops, Measurement, RegionReport
 from f2wse.explain.pauses import Frequency, frequencies
 from f2wse.folder.options import Settings
@@ -51,6 +50,8 @@ def report(compiled: Compiled, settings: Settings, around: HostLoops) -> RegionR
         timed = list(costs.timed())
     except Unmeasured as reason:
         timed = [("time", f"not modelled, because {reason}")]
+        if cycles := counted(compiled):
+            timed = [("time", f"{costs.time(cycles)} (by the backend's count, not emulated)")]
     facts = [
         costs.grid(),
         *_nominal(region),
@@ -83,10 +84,13 @@ def _on_a_wafer(costs: "_Costs", settings: Settings) -> "_Costs":
         compiled = on_a_wafer(costs.compiled, settings)
         if compiled is costs.compiled:
             return costs
-        other = _Costs(compiled)
-        other.measurement = measure(compiled, settings)
     except Unmeasured:
         return costs
+    other = _Costs(compiled)
+    try:
+        other.measurement = measure(compiled, settings)
+    except Unmeasured:
+        return other if counted(compiled) else costs
     return other
 
 
@@ -168,9 +172,9 @@ class _Costs:
         )
 
     def grid(self) -> Fact:
-        axes = json.loads(self.compiled.files["region.json"])["axes"][: self.region.rank]
+        axes, coarse = finest_axes(self.compiled), ", and coarser grids" * has_coarse_grids(self.compiled)
         cells, tile = _by(a["high"] - a["low"] + 1 for a in axes), _by(a["tile"] for a in axes)
-        return "PEs", f"{_by(self.compiled.program.pes)}, each with {tile} of {cells} points"
+        return "PEs", f"{_by(self.compiled.program.pes)}, each with {tile} of {cells} points{coarse}"
 
     def matrices(self) -> Iterator[Fact]:
         return (("matrix", text) for text in describe_matrices(self.region, self.sizes))
@@ -184,16 +188,16 @@ class _Costs:
         measured = self.measurement
         assert measured
         yield "halo traffic", f"the busiest PE sends {WORD * measured.wavelets:,} bytes {self.per}"
-        seconds = measured.cycles / machine.CLOCK
+        is_scaled = measured.pes != self.compiled.program.pes
+        yield "time", self.time(measured.cycles) + f" (scaled up from {_by(measured.pes)} PEs)" * is_scaled
+
+    def time(self, cycles: int) -> str:
+        seconds = cycles / machine.CLOCK
         clock = f"{machine.CLOCK / 1e6:.0f} MHz"
-        text = f"{measured.cycles:,} modelled cycles {self.per}: {duration(seconds)} at {clock}"
+        text = f"{cycles:,} modelled cycles {self.per}: {duration(seconds)} at {clock}"
         if self.loop and self.steps is not None:
             text += f", and {duration(self.steps * seconds)} for {self.steps:,} steps"
-        yield (
-            "time",
-            text
-            + (f" (scaled up from {_by(measured.pes)} PEs)" * (measured.pes != self.compiled.program.pes)),
-        )
+        return text
 
     def copies(self) -> Fact:
         seconds = self._exchange_seconds([*self.sent, *self.fetched])
@@ -262,7 +266,7 @@ class _Costs:
             has_loop=loop is not None,
             steps=None if may_end else self.steps,
             likely_steps=(likely or 1) * around.repeats,
-            cycles=measured.cycles if measured else None,
+            cycles=measured.cycles if measured else counted(self.compiled),
             distance=self.compiled.program.cost.distance,
             copies=self._exchange_seconds([*self.sent, *self.fetched]) * around.repeats,
             pauses=sum(often.rate * seconds for often, seconds in pauses),

@@ -1,6 +1,7 @@
 """Runs the first steps of a region on the emulator, with made-up data."""
 
 import json
+import math
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -37,6 +38,7 @@ from f2wse.passes.pipeline import specialise
 from f2wse.passes.steps import STEPS_DONE, STEPS_LIMIT, limit_steps, time_loop
 
 SAMPLED_STEPS = 1000  # for how often call-outs are reached
+MOST_PES = 300  # that are emulated for a region which cannot be cropped
 
 
 class Unmeasured(Exception):
@@ -54,7 +56,7 @@ def measure(compiled: Compiled, settings: Settings) -> Measurement:
         )
     try:
         region, fabric = _sample(compiled)
-        roles = tuple(axis["role"] for axis in json.loads(compiled.files["region.json"])["axes"])
+        roles = tuple(axis["role"] for axis in finest_axes(compiled))
         target = Target(settings.arch, fabric, optimise=settings.optimise, roles=roles)
         watched = (fabric[0] // 2, fabric[1] // 2)
         with find_toolchain(Settings(settings.arch)) as tools, tempfile.TemporaryDirectory() as scratch:
@@ -84,6 +86,22 @@ def on_a_wafer(compiled: Compiled, settings: Settings) -> Compiled:
     return replace(compiled, program=program, files={"region.json": program.files["region.json"].encode()})
 
 
+def finest_axes(compiled: Compiled) -> list[dict[str, Any]]:
+    """As region.json has them. Those of any coarser grids follow there."""
+    return list(json.loads(compiled.files["region.json"])["axes"][: compiled.region.rank])
+
+
+def has_coarse_grids(compiled: Compiled) -> bool:
+    manifest = json.loads(compiled.files.get("region.json", b"{}"))
+    return len(manifest.get("axes", ())) > compiled.region.rank
+
+
+def counted(compiled: Compiled) -> int | None:
+    """The backend's count of a step, for grids of several spacings. It knows only straight code."""
+    is_counted = has_coarse_grids(compiled) and "interpreter.csl" not in compiled.program.files
+    return round(compiled.program.cost.total) if is_counted else None
+
+
 def _less(longer: Mapping[str, Any], shorter: Mapping[str, Any]) -> Mapping[str, Any]:
     """If the loop has ended by itself, its one step is all there is to go by."""
     if longer["steps"] == shorter["steps"]:
@@ -94,8 +112,12 @@ def _less(longer: Mapping[str, Any], shorter: Mapping[str, Any]) -> Mapping[str,
 def _sample(compiled: Compiled) -> tuple[ir.Region, tuple[int, int]]:
     """The region on few enough PEs. There are enough for some to have all the neighbours of a wide star."""
     region = specialise(compiled.region, sizes_of(compiled.region))
+    if has_coarse_grids(compiled):
+        if math.prod(compiled.program.pes) > MOST_PES:
+            raise Unmeasured("it is too large to emulate, and no part of it has the same coarse grids")
+        return region, compiled.program.pes
     pes, cuts = dict(zip("xy", compiled.program.pes, strict=True)), {}
-    for number, axis in enumerate(json.loads(compiled.files["region.json"])["axes"]):
+    for number, axis in enumerate(finest_axes(compiled)):
         kept = 12 if axis["tile"] < 4 else 6
         if pes.get(axis["role"], 0) > 2 * kept - 4:
             if matrix_statements(region):

@@ -21,7 +21,7 @@ from f2wse.backend.plan import (
 )
 from f2wse.ir.nodes import Bind, Multiply, Region, Swap, Table, Type
 from f2wse.ir.walk import statements
-from f2wse.passes.cells import integer
+from f2wse.passes.cells import Span, integer
 
 WORD = 4
 SERIES_WORDS = 1024  # for the windows of all series together
@@ -84,9 +84,7 @@ def allocate(region: Region, plan: Plan, placement: Placement) -> Memory:
         for name in own
         if name not in aliases
     }
-    lives = {
-        name: life for name, life in _lives(plan.steps).items() if name not in own and name not in aliases
-    }
+    lives = {name: life for name, life in _lives(plan).items() if name not in own and name not in aliases}
     home |= _shared(lives, plan, sizes)
     buffers = tuple(dict.fromkeys(home.values()))
     shapes = table_shapes(region)
@@ -154,17 +152,23 @@ def _stored(kind: Type) -> Type:
     return Type.REAL if kind.is_real else Type.INT
 
 
-def _lives(steps: Steps) -> dict[str, tuple[int, int]]:
-    """From an array's first step to its last, or to the end of a nested step that it entered alive."""
-    lives: dict[str, tuple[int, int]] = {}
+def _lives(plan: Plan) -> dict[str, list[Span]]:
+    """From an array's first step to its last, or to the end of a nested step that it entered alive.
+
+    A vector lives only during each kernel that uses it.
+    """
+    lives: dict[str, Span] = {}
+    moments: dict[str, list[Span]] = {}
     clock = 0
 
     def visit(block: Steps) -> None:
         nonlocal clock
         for step in block:
             clock += 1
-            for name in arrays_in(step):
+            for name in dict.fromkeys(arrays_in(step)):
                 lives[name] = lives.get(name, (clock, clock))[0], clock
+                if plan.arrays[name].is_vector:
+                    moments.setdefault(name, []).append((clock, clock))
             if isinstance(step, Nested):
                 entered = clock
                 for inner in step.blocks:
@@ -173,21 +177,22 @@ def _lives(steps: Steps) -> dict[str, tuple[int, int]]:
                     {n: (first, clock) for n, (first, last) in lives.items() if first < entered < last}
                 )
 
-    visit(steps)
-    return lives
+    visit(plan.steps)
+    return {name: moments.get(name, [life]) for name, life in lives.items()}
 
 
-def _shared(lives: Mapping[str, tuple[int, int]], plan: Plan, words: Mapping[str, int]) -> dict[str, Buffer]:
+def _shared(lives: Mapping[str, list[Span]], plan: Plan, words: Mapping[str, int]) -> dict[str, Buffer]:
     """Largest first, so that small arrays fill the gaps in the buffers that large ones need anyway."""
-    tenants: dict[Buffer, list[tuple[int, int]]] = {}
+    tenants: dict[Buffer, list[Span]] = {}
     home = {}
     for name in sorted(lives, key=lambda name: -words[name]):
-        (first, last), array = lives[name], plan.arrays[name]
+        life, array = lives[name], plan.arrays[name]
         vacant = (
             buffer
             for buffer, taken in tenants.items()
-            if buffer.type is _stored(array.type) and all(last < start or end < first for start, end in taken)
+            if buffer.type is _stored(array.type)
+            and all(last < start or end < first for start, end in taken for first, last in life)
         )
         home[name] = next(vacant, Buffer(f"scratch_{len(tenants)}", _stored(array.type), words[name]))
-        tenants.setdefault(home[name], []).append((first, last))
+        tenants.setdefault(home[name], []).extend(life)
     return home

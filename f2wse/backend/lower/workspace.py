@@ -45,6 +45,7 @@ class Workspace:
         self.uses: Mapping[str, Uses] = {}  # of the fields that the statement at hand reads
         self.arrays = {name: self.array(item.type, item.axes) for name, item in declarations(region).items()}
         self.periodic = periodic_fields(region, placement)  # the axes along which reads of each array wrap
+        self.kernels: dict[Hashable, Kernel] = {}
         self.coordinates: dict[str, int] = {}
         self.inputs: dict[str, frozenset[str]] = {}  # of each derived array
         self.source: Source = region.source  # of the statement at hand
@@ -119,6 +120,15 @@ class Workspace:
 
     def kernel(
         self, target: Read | Reduction, box: Box, value: Expr, colours: tuple[Colour, ...] = ()
+    ) -> Kernel:
+        """Equal statements get the same vectors to work in, so that one function serves them all."""
+        key = target, box, value, colours
+        if key not in self.kernels:
+            self.kernels[key] = self.new_kernel(*key)
+        return replace(self.kernels[key], source=self.source)
+
+    def new_kernel(
+        self, target: Read | Reduction, box: Box, value: Expr, colours: tuple[Colour, ...]
     ) -> Kernel:
         own = self.axes_of(target) if isinstance(target, Read) else range(self.rank)
         return plan_kernel(
