@@ -111,7 +111,7 @@ def _down(
     """Each way with each placement, but for those that earlier attempts rule out."""
     too_long: set[tuple[bool, ...]] = set()  # the kinds of tile whose code leaves no hope
     for placement in options:
-        # Most of the code for grids of several spacings is for the coarse ones, whatever tiles the finest has.
+        # With several spacings, most of the code is for the coarse grids, whatever tiles the finest has.
         kind = () if placement.spacings else tuple(axis.tile == 1 for axis in placement.axes)
         has_tiles = any(axis.tile > 1 and not axis.is_local for axis in placement.axes)
         has_ghosts = has_tiles or grid.sweeps_across(placement) > 0

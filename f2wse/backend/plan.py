@@ -46,6 +46,7 @@ class Array:
     cells: Cells  # those of the tile that it holds, by axis; a ghost cell lies below 0 or past the tile
     length: int = 0  # of a vector, which has no axes and holds an intermediate result of a kernel
     is_chunk: bool = False  # it holds one chunk of the column after another, all in the cells of the first
+    slowest: int | None = None  # an axis that comes before the placement's order
 
     @property
     def is_vector(self) -> bool:
@@ -288,13 +289,13 @@ class Copy:
 class Regroup:
     """Copies whole tiles to an array that has the axis `new`, with other tiles, where the source has `old`.
 
-    If the new axis is gathered, only the first PE of each line gets them.
+    Those axes are the slowest. If the new one is gathered, only the first PE of each line gets them.
     """
 
     old: int
     new: int
-    source: Window
-    target: Window
+    source: str
+    target: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -484,8 +485,10 @@ def arrays_in(step: Step) -> list[str]:
             return [read.field for operation in kernel.operations for read in vectors(operation)]
         case Exchange():
             return [window.array for message in step.messages for window in message.windows]
-        case Copy() | Regroup():
+        case Copy():
             return [step.source.array, step.target.array]
+        case Regroup():
+            return [step.source, step.target]
         case Handover():
             return [step.window.array]
         case Broadcast() | LineReduce() | Declare():

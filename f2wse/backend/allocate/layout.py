@@ -12,7 +12,6 @@ from f2wse.backend.plan import (
     Handover,
     Kernel,
     Partial,
-    Regroup,
     Step,
     Steps,
     Window,
@@ -29,7 +28,7 @@ BANK_PERIOD = 4  # words after which two operands meet in the same banks; every 
 
 def strides(array: Array, placement: Placement) -> dict[int, int]:
     """In words, by axis."""
-    order = placement.ordered(array.axes)
+    order = sorted(placement.ordered(array.axes), key=lambda axis: axis != array.slowest)
     sizes = [array.cells[axis][1] - array.cells[axis][0] + 1 for axis in order]
     return {axis: math.prod(sizes[index + 1 :]) for index, axis in enumerate(order)}
 
@@ -62,7 +61,7 @@ def windows(step: Step, arrays: Mapping[str, Array], placement: Placement) -> It
             kernel = step if isinstance(step, Kernel) else step.kernel
             for read in {read for operation in kernel.operations for read in vectors(operation)}:
                 yield kernel_window(read, kernel, arrays[read.field], placement)
-        case Copy() | Regroup():
+        case Copy():
             yield from (step.source, step.target)
         case Handover():
             yield step.window

@@ -77,7 +77,7 @@ PRICES: dict[Arch, Prices] = {
 
 # Cycles that the libraries of runtime/csl take, whatever the sizes.
 _ROUND, _MESSAGE, _TRIP, _FURTHER_VECTOR, _LINE = 20, 22, 40, 35, 70
-_REGROUP, _PLANE = 110, 110  # to start, and for each plane that a PE has or gets
+_REGROUP, _HANDING_ON = 250, 20  # to start, and for each PE whose words join the stream
 _INTEGER_RELAY = 22  # more for each PE of a line, since scalar code combines integers
 _PAIR_RELAY = 90  # likewise for each reduction of pairs
 _STRIP = 40  # to go round the loop over the strips
@@ -300,13 +300,13 @@ class _Count:
         return busy + Cost(distance=max(way - busy.total / 3, 0))
 
     def regroup(self, step: Regroup) -> Cost:
-        """The planes stream past the PE on which the array ends when it has the larger tiles."""
-        old, new = self.axes[step.old], self.axes[step.new]
+        """The words stream past the PE on which the array ends when it has the larger tiles."""
+        old, new, source = self.axes[step.old], self.axes[step.new], self.arrays[step.source]
         small, large = sorted((old.tile, new.tile))
-        plane, planes = self.words(step.source) / old.tile, new.tile if old.is_local else large
         passing = 0 if old.is_local else (old.high - old.low + 1) * (1 - small / large)
-        way = passing * plane * self.prices.fabric_word + passing / small * self.prices.relay
-        return Cost(_REGROUP, planes * (_PLANE + plane * self.prices.copy), way)
+        halves = width(source.type)
+        way = passing * (source.words / old.tile * self.prices.other + halves * _HANDING_ON / small)
+        return Cost(halves * _REGROUP, source.words * self.prices.copy, way)
 
     def all_reduce(self, trip: AllReduce) -> Cost:
         """Along each axis, every core combines the words on the way in. Routers multicast them back."""

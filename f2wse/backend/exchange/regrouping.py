@@ -1,12 +1,15 @@
 """Brings an array to the PEs of a coarser grid that is not aligned with it, and back. See regroup.csl.
 
-The cells keep their positions, and only their tiles change. The copy has axes of its own, one after another.
+The cells keep their positions, and only their tiles change, along one axis after another. On the way they are
+packed into arrays in which that axis is the slowest.
 """
 
 from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
 
 from f2wse.backend.lower.workspace import Workspace
-from f2wse.backend.plan import Broadcast, Regroup, Window
+from f2wse.backend.plan import Broadcast, Copy, Regroup, Window
 from f2wse.backend.spacing.subscripts import Strided
 from f2wse.ir.nodes import Read
 from f2wse.ir.operators import const
@@ -23,17 +26,17 @@ def moves_for(read: Read, work: Workspace) -> Moves:
 
 def regrouped(field: str, moves: Moves, work: Workspace) -> str:
     """The name of the copy, of which later reads need the same neighbours as of the array."""
-
-    def make() -> Read:
-        copy = field
-        for old, new in moves:
-            copy = _move(copy, _like(copy, old, new, field, work), old, new, work)
-        return work.at_point(copy)
-
     if not moves:
         return field
-    copy = work.derived((field, moves), {field}, {}, make).field
     renamed, axes = dict(moves), work.placement.axes
+
+    def make() -> Read:
+        array = work.arrays[field]
+        copy = work.temporary(f"{field}_regrouped", array.type, tuple(renamed.get(a, a) for a in array.axes))
+        _move(field, copy.field, moves, work)
+        return copy
+
+    copy = work.derived((field, moves), {field}, {}, make).field
     later = ([(renamed.get(axis, axis), d) for axis, d in offsets] for offsets in work.uses.get(field, ()))
     uses = Counter(tuple((axis, d) for axis, d in offsets if not axes[axis].is_local) for offsets in later)
     work.uses = {**work.uses, copy: uses}
@@ -41,21 +44,27 @@ def regrouped(field: str, moves: Moves, work: Workspace) -> str:
 
 
 def bring_back(copy: str, field: str, moves: Moves, work: Workspace) -> None:
-    for old, new in reversed(moves):
-        target = field if old == moves[0][0] else _like(copy, new, old, field, work)
-        copy = _move(copy, target, new, old, work)
+    _move(copy, field, [(new, old) for old, new in reversed(moves)], work)
 
 
-def _like(name: str, old: int, new: int, field: str, work: Workspace) -> str:
-    array = work.arrays[name]
-    axes = tuple(new if axis == old else axis for axis in array.axes)
-    return work.temporary(f"{field}_regrouped", array.type, axes).field
+def _move(source: str, target: str, moves: Iterable[tuple[int, int]], work: Workspace) -> None:
+    axes, steps, kind = work.placement.axes, work.scopes.steps, work.arrays[source].type
 
+    def packed(own: tuple[int, ...], slowest: int) -> str:
+        name = work.temporary("packed", kind, own).field
+        work.arrays[name] = replace(work.arrays[name], slowest=slowest)
+        return name
 
-def _move(source: str, target: str, old: int, new: int, work: Workspace) -> str:
-    axes = work.placement.axes
-    ends = (Window(n, {a: (0, axes[a].tile - 1) for a in work.arrays[n].axes}) for n in (source, target))
-    work.scopes.steps.append(Regroup(old, new, *ends))
-    if axes[new].is_local and not axes[old].is_local:
-        work.scopes.steps.append(Broadcast(target, old, const(axes[old].low)))
-    return target
+    def copy(first: str, second: str) -> Copy:
+        cells = {axis: (0, axes[axis].tile - 1) for axis in work.arrays[first].axes}
+        pes = {axis: (0, axes[axis].pes - 1) for axis in cells if not axes[axis].is_local}
+        return Copy(pes, Window(first, cells), Window(second, cells))
+
+    for old, new in moves:
+        before = work.arrays[source].axes
+        leaving, arrived = packed(before, old), packed(tuple(new if a == old else a for a in before), new)
+        steps += [copy(source, leaving), Regroup(old, new, leaving, arrived)]
+        if axes[new].is_local and not axes[old].is_local:
+            steps.append(Broadcast(arrived, old, const(axes[old].low)))
+        source = arrived
+    steps.append(copy(source, target))

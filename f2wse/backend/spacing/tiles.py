@@ -17,9 +17,8 @@ from typing import NamedTuple
 
 # What a V-cycle spends on one grid, in units of the work on one of its points.
 _EXCHANGES = 30  # with its neighbours
-_REGROUPING = 30  # to the PEs of a coarser grid and back, beside the next three
-_HOP = 2  # for each PE on the way
-_PLANE = 10  # for each plane of a new tile
+_REGROUPING = 70  # to the PEs of a coarser grid and back, beside the next two
+_HOP = 3  # for each PE on the way
 _WORD = 0.2  # for each cell that passes the busiest PE
 
 
@@ -98,4 +97,4 @@ def estimate(line: Line, index: int, tile: int, finer: int) -> float:
     if wider == finer and tile < level.cells:
         return total
     moved = before.cells * (1 - finer / wider) * plane(before, wider)
-    return total + _REGROUPING + _HOP * before.cells / finer + _PLANE * wider + _WORD * moved
+    return total + _REGROUPING + _HOP * before.cells / finer + _WORD * moved

@@ -13,7 +13,6 @@ from f2wse.passes.cells import Span
 # Short messages all set out first, so that their times on the way overlap. Long ones go one after another,
 # since a PE is busiest when it sends and receives at the same pace.
 LONG_MESSAGE = 64  # words
-LONGEST_OPERATION = 32_767  # words
 WAYS = {
     ("x", False): "eastward",
     ("x", True): "westward",
@@ -40,25 +39,27 @@ class ExchangeCode:
         return self.kernels.function(f"shift_{copy.source.array}", "() void", body)
 
     def regroup(self, step: Regroup) -> str:
-        """The name of the function that plays this PE's part."""
-        old, new = self.axes[step.old], self.axes[step.new]
-        count = min(old.high, new.high) - old.low + 1
-        tiles = f"{0 if old.is_local else old.tile}, {new.tile}"
-        own = self.size.use(f"{old.role}_axis", "pe")
-        lines = [f"{self.size.use('regroup', 'begin')}({own}(), {count}, {tiles});"]
-        operands, nests = [], []
-        for name, window, axis in (("source", step.source, step.old), ("target", step.target, step.new)):
-            plane = Window(window.array, {**window.cells, axis: (0, 0)})
-            lines.append(f"const {name} = {(dsd := self.dsds.window(plane))};")
-            operands.append(f"{name}, {self.dsds.strides(window.array)[axis]}")
-            nests.append(dsd in self.dsds.nests)
-        way, words = f"halo.{WAYS[old.role, new.tile > old.tile].upper()}", self.dsds.count(plane)
-        move = self.size.use("regroup", "move", (way, *nests))
-        lines.append(f"{move}({way}, {words}, {LONGEST_OPERATION // words}, {', '.join(operands)});")
-        self.size.add(10 * OPERATOR_BYTES)
-        others = (axis for axis in step.source.cells if axis != step.old and not self.axes[axis].is_local)
+        """The name of the function that plays this PE's part. Pairs go in two halves."""
+        old, new, dsds, use = self.axes[step.old], self.axes[step.new], self.dsds, self.size.use
+        plane, array = dsds.strides(step.source)[step.old], dsds.arrays[step.source]
+        arguments = [
+            f"{use(f'{old.role}_axis', 'pe')}()",
+            str(plane * (min(old.high, new.high) - old.low + 1)),
+        ]
+        for name in (step.source, step.target):
+            held = dsds.arrays[name]
+            first = f"&{dsds.storage(name)}[{f'half * {held.plane}' if held.words > held.plane else 0}]"
+            arguments += [first if held.type.is_real else f"@ptrcast(*f32, {first})", str(held.plane)]
+        lines = [f"{self.kernels.scalar.call('regroup', 'begin', arguments)};"]
+        if not old.is_local:
+            way = f"halo.{WAYS[old.role, new.tile > old.tile].upper()}"
+            lines.append(f"{use('regroup', 'inwards' if new.tile > old.tile else 'outwards', way)}({way});")
+        if array.type is Type.DOUBLE:
+            self.size.add(4 * OPERATOR_BYTES)
+            lines = braced("for (@range(i16, 2)) |half|", lines)
+        others = (axis for axis in array.axes if axis != step.old and not self.axes[axis].is_local)
         body = self.shares.only_on({axis: (0, self.axes[axis].pes - 1) for axis in others}, lines)
-        return self.kernels.function(f"regroup_{step.source.array}", "() void", body)
+        return self.kernels.function(f"regroup_{self.kernels.placement.name(step.new)}", "() void", body)
 
     def round(self, exchange: Exchange) -> str:
         """The name of the function that starts this PE's sends and does its receives."""
