@@ -197,19 +197,34 @@ def placements(grid: Grid, target: Target, needs_vectors: bool = False) -> Itera
     sides = [COMFORTABLE_SIDE[grid.rank], 1] if target.preferred else [1]
     if needs_vectors and grid.rank < 3:  # a column is one already
         sides = [side for side in VECTOR_SIDES if side <= max(sides[0], 2)]
-    for limit in _limits(target):
-        for side, tight in product(dict.fromkeys(sides), (False, True) if grid.spacings else (False,)):
-            options = [tiled(grid, roles, limit, side, sides[-1], tight) for roles in choices]
-            for placement in sorted(options, key=lambda option: _rank(grid, option)):
-                if placement not in seen:
-                    seen.add(placement)
-                    yield placement
+
+    def ranked(limit: tuple[int, int], side: int, tight: bool = False) -> list[Placement]:
+        options = (tiled(grid, roles, limit, side, sides[-1], tight) for roles in choices)
+        return sorted(options, key=lambda option: _rank(grid, option))
+
+    def candidates() -> Iterator[Placement]:
+        first, *wider = limits = list(_limits(target, bool(grid.spacings)))
+        if not grid.spacings:
+            yield from (each for pair in product(limits, dict.fromkeys(sides)) for each in ranked(*pair))
+            return
+        # Several spacings make a long plan, so few are tried. Only a lack of memory calls for more PEs.
+        for side in dict.fromkeys(sides):
+            yield from ranked(first, side)[: 1 if wider else None]
+        yield from (ranked(limit, sides[-1], tight=True)[0] for limit in wider or [first])
+
+    for placement in candidates():
+        if placement not in seen:
+            seen.add(placement)
+            yield placement
 
 
-def _limits(target: Target) -> Iterator[tuple[int, int]]:
+def _limits(target: Target, in_turn: bool) -> Iterator[tuple[int, int]]:
+    """Tiles that must halve have few sizes to choose from, so for those the two sides grow in turn."""
     width, height = target.preferred or target.limit
     while width < target.limit[0] or height < target.limit[1]:
         yield min(width, target.limit[0]), min(height, target.limit[1])
+        if in_turn:
+            yield min(width, target.limit[0]), min(math.ceil(height * 1.4), target.limit[1])
         width, height = math.ceil(width * 1.4), math.ceil(height * 1.4)
     yield target.limit
 

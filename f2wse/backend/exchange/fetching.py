@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from f2wse.backend.exchange.ghosts import Ghosts
-from f2wse.backend.exchange.neighbours import across
+from f2wse.backend.exchange.neighbours import across, is_far_from_plane
 from f2wse.backend.exchange.regrouping import moves_for, regrouped
 from f2wse.backend.exchange.transfers import generous, owners
 from f2wse.backend.exchange.wraps import circular_shift, last_cells, on_grid, with_wraps, wrapping_axes
@@ -154,7 +154,8 @@ class Fetcher:
             distance = integer(subscript.offset)
             wraps = axis in wrapping_axes(read, axes, box, self.work.placement)
             from_one_pe = abs(distance) <= last_cells(self.work.placement.axes[axis])
-            if self.ghosts.can_hold(axis, distance) and (from_one_pe or not wraps):
+            is_far = is_far_from_plane((axis, distance), box, self.work.placement)
+            if self.ghosts.can_hold(axis, distance) and (from_one_pe or not wraps) and not is_far:
                 continue
             centred = self.work.centred(read, axis)
             copy = self.shifted(read.field, axis, distance, self.needed(centred, box), wraps)

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Mapping
 
 from f2wse.backend.placement import Placement
-from f2wse.ir.nodes import Apply, Expr, Near, Read, Reduce, Region
+from f2wse.ir.nodes import Apply, Box, Expr, Near, Read, Reduce, Region
 from f2wse.ir.walk import blocks, operands, statements, subexpressions, writes
-from f2wse.passes.cells import declarations, integer
+from f2wse.passes.cells import declarations, integer, span_of
 
 Offsets = tuple[tuple[int, int], ...]  # an axis across the PEs and the distance along it, if that is not 0
 Uses = Counter[Offsets]  # how many different formulas have a read at these offsets as an operand
@@ -25,6 +25,8 @@ def neighbour_uses(region: Region, placement: Placement) -> dict[int, Mapping[st
             ]
             for parent, read in [(None, statement.value), *pairs]:
                 if isinstance(read, Read) and (offsets := across(read, declared[read.field].axes, placement)):
+                    if any(is_far_from_plane(each, statement.box, placement) for each in offsets):
+                        continue
                     known = seen.setdefault(read.field, set())
                     current.setdefault(read.field, Counter())[offsets] += (parent, read) not in known
                     known.add((parent, read))
@@ -33,6 +35,13 @@ def neighbour_uses(region: Region, placement: Placement) -> dict[int, Mapping[st
             current.pop(name, None)
             seen.pop(name, None)
     return found
+
+
+def is_far_from_plane(offset: tuple[int, int], box: Box, placement: Placement) -> bool:
+    """Whether one plane reads another past the next PE, as at a periodic edge. That wants no ghosts."""
+    (axis, distance), extent = offset, box[offset[0]]
+    span = span_of(extent) if extent else None
+    return bool(span and span[0] == span[1]) and abs(distance) > placement.axes[axis].tile > 1
 
 
 def across(read: Read, axes: tuple[int, ...], placement: Placement) -> Offsets:

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import accumulate, islice
+from itertools import islice
 from typing import Any, NamedTuple
 
 from f2wse.backend.allocate.code_size import DSD_OPERATION_BYTES, OPERATOR_BYTES
@@ -26,6 +26,7 @@ from f2wse.backend.plan import (
     Message,
     Operation,
     Paired,
+    Regroup,
     Step,
     Store,
     Window,
@@ -33,7 +34,7 @@ from f2wse.backend.plan import (
 )
 from f2wse.backend.write.bytecode_tables import Arms, Encoded, Name, Rows, Words, constant_array, encoded
 from f2wse.backend.write.dsd_code import LARGEST_STRIDE, NO_SHIFT, Dimension, Index, flattened
-from f2wse.backend.write.exchange_code import WAYS, ExchangeCode
+from f2wse.backend.write.exchange_code import ExchangeCode
 from f2wse.backend.write.kernel_code import KernelBody
 from f2wse.backend.write.listing import Paragraph
 from f2wse.backend.write.pair_code import strip_call
@@ -67,7 +68,7 @@ class _Instruction(NamedTuple):
     routine: Name
     vectors: Sequence[_Operand]
     scalars: Sequence[Name] = ()
-    first_slot: int | None = 0  # none if its vector goes straight to or from a register of strip.csl
+    has_slots: bool = True  # if not, the routine itself sees to its vector
 
 
 class _Body(KernelBody):
@@ -85,11 +86,11 @@ class _Body(KernelBody):
 
 def may_lie_in_bytecode(step: Step) -> bool:
     """If only as a call of its straight code."""
-    return isinstance(step, Kernel | Copy | Exchange | Declare)
+    return isinstance(step, Kernel | Copy | Exchange | Regroup | Declare)
 
 
 def in_bytecode(step: Step) -> bool:
-    """Whether the step needs no straight code. Scalar code, loops, relays and travelling sums do."""
+    """Whether the step needs no straight code. Scalar code, loops, turns and travelling sums do."""
     match step:
         case Kernel():
             has_loops = any(extent.most > 1 and extent.axis not in step.run for extent in step.extents)
@@ -97,7 +98,7 @@ def in_bytecode(step: Step) -> bool:
         case Copy():
             return _counts(step.source) == _counts(step.target)
         case Exchange():
-            return not step.is_relayed and not any(each.combine or each.weights for each in step.messages)
+            return step.turns == 1 and not any(m.combine or m.weights or m.terms for m in step.messages)
     return False
 
 
@@ -114,10 +115,11 @@ class Bytecode:
         self.words = Words()
         self.box: Name | None = None  # the one that holds at the end of the bytecode so far
         self.rank = 1
-        self.slots = Counter({0: 1})  # the words of each
+        self.slots = Counter({0: 1})  # the words of each operand's
+        self.round_words = 0  # of the messages of one round, which take the same room in turn
         self.waits = False
-        self.boxes, self.vectors, self.strides = Rows(), Rows(), Rows()
-        self.routines, self.conditions, self.buffers = Arms(self.size), Arms(self.size), Arms(self.size)
+        self.boxes, self.vectors, self.strides, self.conditions = Rows(), Rows(), Rows(), Rows()
+        self.routines, self.tests, self.buffers = Arms(self.size), Arms(self.size), Arms(self.size)
         self.scalars = {kind: Arms(self.size) for kind in (Type.REAL, Type.DOUBLE, Type.INT)}
         self.arities: dict[Name, tuple[int, int, int]] = {}
         why = self.scalar.call("interpreter", "operand", ["0"])
@@ -126,7 +128,7 @@ class Bytecode:
 
     @property
     def slots_words(self) -> int:
-        return self.slots.total()
+        return max(self.slots.total(), self.round_words)
 
     def stretch(self, steps: Sequence[Step], waits: bool) -> int:
         """Where its bytecode starts. One that `waits` ends by going to a piece, and any other returns."""
@@ -139,6 +141,8 @@ class Bytecode:
                     parts.append((Paragraph([f"// {where(step.source)}"], step.source), self.kernel(step)))
                 case Copy():
                     parts.append((Paragraph([]), self.copy(step)))
+                case Regroup():
+                    parts.append((Paragraph([]), self.call(self.exchanges.regroup(step))))
                 case Exchange():
                     parts.append((Paragraph([f"// {', '.join(step.labels)}"]), self.exchange(step)))
         parts.append((Paragraph([]), [encoded(self.stop, GO_ON if waits else RETURN)]))
@@ -160,10 +164,15 @@ class Bytecode:
     def call(self, function: str) -> list[Encoded]:
         """Of straight code, which knows by itself on which PEs it has work."""
         routine = self.routine("call", [f"{function}();"], 0, 0, 0)
-        return self.in_box(self.condition(None), [], [_Instruction(routine, [])])
+        return self.in_box(self.condition({}), [], [_Instruction(routine, [])])
 
-    def condition(self, text: str | None) -> Name:
-        return self.conditions.name("when", f"return {text or 'true'};")
+    def condition(self, pes: Mapping[int, Span], tests: Sequence[str] = ()) -> Name:
+        """Its row has a test, and the first and last PE along each of x and y that has several."""
+        placement = self.dsds.placement
+        lines = {axis.role: (0, axis.pes - 1) for axis in placement.finest if not axis.is_local}
+        lines |= {placement.axes[n].role: span for n, span in pes.items() if not placement.axes[n].is_local}
+        test = self.tests.name("test", f"return {' and '.join(tests) or 'true'};")
+        return self.conditions.name("when", test, *(end for role in sorted(lines) for end in lines[role]))
 
     def in_box(
         self, condition: Name, sides: Sequence[_Side], instructions: Sequence[_Instruction]
@@ -176,13 +185,17 @@ class Bytecode:
         box = self.boxes.name("box", condition, *(word for s in order for word in (s.first, s.count)))
         lines, self.box = [encoded(self.enter, box)] if box != self.box else [], box
         for each in instructions:
-            for slot, operand in enumerate(each.vectors, each.first_slot or 0):
-                planes = width(self.dsds.arrays[operand.array].type)
-                if each.first_slot is not None and (planes > 1 or not _is_one_run(operand, order)):
-                    self.slots |= Counter({slot: planes * math.prod(side.most for side in order)})
+            for slot, operand in enumerate(each.vectors if each.has_slots else ()):
+                self.slots |= Counter({slot: self.gathered_words(operand, order)})
             names = [self.vector(operand, order) for operand in each.vectors]
             lines.append(encoded(each.routine, *names, *each.scalars))
         return lines
+
+    def gathered_words(self, operand: _Operand, sides: Sequence[_Side]) -> int:
+        """The room that it needs in a slot, or 0 if a DSD can reach it where it is."""
+        planes = width(self.dsds.arrays[operand.array].type)
+        is_direct = planes == 1 and _is_one_run(operand, sides)
+        return 0 if is_direct else planes * math.prod(side.most for side in sides)
 
     def vector(self, operand: _Operand, sides: Sequence[_Side]) -> Name:
         """Its entry leaves out where the box starts, so that it serves other boxes too."""
@@ -227,7 +240,8 @@ class Bytecode:
             start = body.starts[extent.axis]
             first = start if start.is_comptime and extent.axis not in parities else Index()
             sides.append(_Side(extent.axis, first, body.counts.get(extent.axis, 1), extent.most))
-        condition = self.condition(" and ".join(tests + body.guards()))
+        pes, guards = body.guards()
+        condition = self.condition(pes, tests + guards)
         return self.in_box(condition, sides, [i for o in kernel.operations for i in self.operation(body, o)])
 
     def operation(self, body: _Body, operation: Operation) -> list[_Instruction]:
@@ -300,7 +314,7 @@ class Bytecode:
             if place == len(instructions):
                 statements.append(resized("end_strip", self.scalar.call("strip", "repeats", [])))
             routine = self.routine(f"pair_{each.name}", statements, 0, 0, len(reads) + len(values))
-            result.append(_Instruction(routine, [*map(operand, reads)], [*map(self.value, values)], None))
+            result.append(_Instruction(routine, [*map(operand, reads)], [*map(self.value, values)], False))
         return result
 
     def pair_call(self, instruction: Instruction, values: Sequence[Expr]) -> str:
@@ -330,7 +344,7 @@ class Bytecode:
         return [_Side(axis, Index(window.cells[axis][0]), counts[axis], counts[axis]) for axis in order]
 
     def on_pes(self, pes: Mapping[int, Span], window: Window, *instructions: _Instruction) -> list[Encoded]:
-        return self.in_box(self.condition(self.exchanges.shares.among(pes)), self.sides(window), instructions)
+        return self.in_box(self.condition(pes), self.sides(window), instructions)
 
     def copy(self, copy: Copy) -> list[Encoded]:
         if not in_bytecode(copy):
@@ -346,34 +360,66 @@ class Bytecode:
         return self.on_pes(copy.destinations, copy.target, _Instruction(routine, windows))
 
     def exchange(self, exchange: Exchange) -> list[Encoded]:
-        if exchange.is_relayed:
-            return self.call(self.exchanges.relay(exchange))
-        if in_bytecode(exchange):
-            parts = list(self.exchanges.parts(exchange))
-            lines = [line for m, pes, _ in parts for line in self.on_pes(pes, m.source, self.send(m))]
-            lines += [line for m, _, pes in parts for line in self.on_pes(pes, m.target, self.receive(m))]
+        if not in_bytecode(exchange):
+            function = self.exchanges.relay if exchange.is_relayed else self.exchanges.round
+            lines = self.call(function(exchange))
+        elif exchange.is_relayed:
+            lines = [line for message in exchange.messages for line in self.relay(message)]
         else:
-            lines = self.call(self.exchanges.round(exchange))
-        return [*lines, encoded(self.stop, WAIT)]
+            lines = self.round(exchange)
+        return lines if exchange.is_relayed else [*lines, encoded(self.stop, WAIT)]
 
-    def send(self, message: Message) -> _Instruction:
-        """Each direction has a slot of its own, since the words are on their way until the round ends."""
-        way = self.exchanges.way(message)
-        slot = 1 + list(WAYS.values()).index(way)
-        source = self.scalar.call("interpreter", "vector", ["0", str(slot)])
-        statements = [f"operand_0 = {source};", self.transfer("send_any", way)]
-        routine = self.routine(f"send_{way}", statements, 0, 0, 1)
-        return _Instruction(routine, [self.window(message.source)], first_slot=slot)
+    def round(self, exchange: Exchange) -> list[Encoded]:
+        """What it sends is on its way until it ends, so those slots lie behind the one for receiving."""
+        parts, lines = list(self.exchanges.parts(exchange)), []
+        start = max(self.room(message.target) for message, _, _ in parts)
+        for message, senders, _ in parts:
+            lines += self.on_pes(senders, message.source, self.send("send_any", message, start))
+            start += self.room(message.source)
+        self.round_words = max(self.round_words, start)
+        return lines + [line for m, _, pes in parts for line in self.on_pes(pes, m.target, self.receive(m))]
+
+    def relay(self, message: Message) -> list[Encoded]:
+        """For one destination in each line. The PEs between only ask how many words it has."""
+        way, source = self.exchanges.way(message), message.source
+        self.round_words = max(self.round_words, self.room(source), self.room(message.target))
+        lines = self.on_pes(
+            message.at(message.hops, message.hops), source, self.send("start_relay_any", message, 0)
+        )
+        if message.hops > 1:
+            first = self.scalar.call("interpreter", "operand", ["0"])
+            statements = [
+                f"{self.scalar.call('interpreter', 'locate', [first])};",
+                self.transfer("pass_on_any", way),
+            ]
+            passing = _Instruction(
+                self.routine(f"pass_{way}", statements, 0, 0, 1), [self.window(source)], (), False
+            )
+            lines += self.on_pes(message.at(1, message.hops - 1), source, passing)
+        return lines + self.on_pes(message.destinations, message.target, self.receive(message))
+
+    def room(self, window: Window) -> int:
+        operand = self.window(window)
+        return self.gathered_words(operand, _fastest_first(self.sides(window), [operand]))
+
+    def send(self, function: str, message: Message, slot: int) -> _Instruction:
+        way, call = self.exchanges.way(message), partial(self.scalar.call, "interpreter")
+        source = call("vector", ["0", call("operand", ["1"])])
+        statements = [f"operand_0 = {source};", self.transfer(function, way, "operand_0")]
+        routine = self.routine(f"{function.removesuffix('_any')}_{way}", statements, 0, 0, 2)
+        return _Instruction(routine, [self.window(message.source)], [Name(str(slot), slot)], False)
 
     def receive(self, message: Message) -> _Instruction:
         way = self.exchanges.way(message)
-        routine = self.routine(f"receive_{way}", [self.transfer("receive_any", way)], 1, 1, 1)
-        return _Instruction(routine, [self.window(message.target)])
+        routine = self.routine(f"receive_{way}", [self.transfer("receive_any", way, "operand_0")], 1, 1, 1)
+        return _Instruction(routine, [self.window(message.target)], has_slots=False)
 
-    def transfer(self, function: str, way: str) -> str:
+    def transfer(self, function: str, way: str, *vectors: str) -> str:
         self.size.add(3 * OPERATOR_BYTES)
         words = f"{self.size.use('interpreter', 'words')}()"
-        return f"{self.size.use('halo', function, way)}(halo.{way.upper()}, {words}, operand_0);"
+        return (
+            f"{self.size.use('halo', function, way)}({', '.join([f'halo.{way.upper()}', words, *vectors])});"
+        )
 
     # The text
 
@@ -384,20 +430,19 @@ class Bytecode:
         reasons = [f"const {name} = {name.number};" for name in (RETURN, WAIT, GO_ON)]
         arities = [f"{', '.join(map(str, arity))}, // {name}" for name, arity in self.arities.items()]
         functions = {
-            "fn holds(number: i16) bool": self.conditions,
+            "fn passes(number: i16) bool": self.tests,
             "fn address(number: i16, index: i16) *f32": self.buffers,
             **{f"fn scalar_{t}(number: i16) {value_type(t)}": arms for t, arms in self.scalars.items()},
         }
         head, end = constant_array("bytecode", "u16", self.words.count, [], size)
         arguments: dict[str, object] = {"rank": self.rank, "holds": "holds", "address": "address"}
-        arguments |= {name: f"&{name}" for name in ("bytecode", "arities", "boxes", "strides", "slot_starts")}
+        arguments |= {name: f"&{name}" for name in ("bytecode", "arities", "boxes", "strides")}
         arguments |= {"vectors": "&operands", "slot_words": self.slots_words}
-        starts = [0, *accumulate(self.slots[slot] for slot in range(max(self.slots)))]
         return [
             Paragraph(["// Bytecode, as interpreter.csl describes it.", *self.routines.numbers(), *reasons]),
             Paragraph(constant_array("arities", "i16", 3 * len(arities), arities, size)),
             *(Paragraph(arms.function(signature)) for signature, arms in functions.items() if arms.entries),
-            Paragraph(constant_array("slot_starts", "i16", len(starts), [f"{n}," for n in starts], size)),
+            *map(Paragraph, self.holds()),
             Paragraph(self.strides.lines("strides", 1 + self.rank, size)),
             Paragraph(self.vectors.lines("operands", 3, size)),
             Paragraph(self.boxes.lines("boxes", 1 + 2 * self.rank, size)),
@@ -408,14 +453,29 @@ class Bytecode:
             *map(Paragraph, self.interpreter()),
         ]
 
+    def holds(self) -> list[list[str]]:
+        roles = sorted(axis.role for axis in self.dsds.placement.finest if not axis.is_local)
+        words = 1 + 2 * len(roles)
+        fields = [f"conditions[at + {place}]" for place in range(1, words)]
+        parts = [self.scalar.call(f"{r}_axis", "is_among", fields[2 * n :][:2]) for n, r in enumerate(roles)]
+        body = [
+            f"const at = {words} * number;",
+            f"return {' and '.join([*parts, 'passes(conditions[at])'])};",
+        ]
+        self.size.add(2 * OPERATOR_BYTES * words)
+        self.size.keep(function := braced("fn holds(number: i16) bool", body))
+        return [self.conditions.lines("conditions", words, self.size), function]
+
     def interpreter(self) -> list[list[str]]:
         call = partial(self.scalar.call, "interpreter")
         most = max(vectors for _, vectors, _ in self.arities.values())
         variables = [f"var operand_{n}: mem1d_dsd = interpreter.NO_VECTOR;" for n in range(most)]
         fetches: list[str] = []
         for n in reversed(range(most)):
+            start = sum(self.slots[slot] for slot in range(n))
             fetches = braced(
-                f"if (count > {n})", [f"operand_{n} = {call('vector', [str(n)] * 2)};", *fetches]
+                f"if (count > {n})",
+                [f"operand_{n} = {call('vector', [str(n), str(start)])};", *fetches],
             )
         head = [
             f"const routine = {call('next', [])};",

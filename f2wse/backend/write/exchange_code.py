@@ -42,14 +42,14 @@ class ExchangeCode:
         """The name of the function that plays this PE's part. Pairs go in two halves."""
         old, new, dsds, use = self.axes[step.old], self.axes[step.new], self.dsds, self.size.use
         plane, array = dsds.strides(step.source)[step.old], dsds.arrays[step.source]
-        arguments = [
+        arguments, own = (
+            [str(plane * (min(old.high, new.high) - old.low + 1))],
             f"{use(f'{old.role}_axis', 'pe')}()",
-            str(plane * (min(old.high, new.high) - old.low + 1)),
-        ]
-        for name in (step.source, step.target):
+        )
+        for name, number in ((step.source, "0" if old.is_local else own), (step.target, own)):
             held = dsds.arrays[name]
             first = f"&{dsds.storage(name)}[{f'half * {held.plane}' if held.words > held.plane else 0}]"
-            arguments += [first if held.type.is_real else f"@ptrcast(*f32, {first})", str(held.plane)]
+            arguments += [first if held.type.is_real else f"@ptrcast(*f32, {first})", number, str(held.plane)]
         lines = [f"{self.kernels.scalar.call('regroup', 'begin', arguments)};"]
         if not old.is_local:
             way = f"halo.{WAYS[old.role, new.tile > old.tile].upper()}"

@@ -37,7 +37,7 @@ from f2wse.backend.write.scalar_code import (
 )
 from f2wse.backend.write.share_code import ShareCode
 from f2wse.ir.nodes import At, Const, Expr, Read, Source, Type, Var
-from f2wse.passes.cells import integer, plus, scale_of
+from f2wse.passes.cells import Span, integer, plus, scale_of
 
 
 class KernelCode:
@@ -121,7 +121,8 @@ class KernelBody:
         body = self.operations()
         for loop in reversed(loops):
             body = braced(loop, body)
-        guard = " and ".join(self.guards())
+        pes, tests = self.guards()
+        guard = " and ".join(filter(None, [self.code.shares.among(pes), *tests]))
         return braced(f"if ({guard})", self.setup + body) if guard else self.setup + body
 
     def walk(self) -> list[str]:
@@ -139,8 +140,8 @@ class KernelBody:
                 self.starts[extent.axis] = self.begin(extent)
         return loops
 
-    def guards(self) -> list[str]:
-        """The conditions that this PE has a share of the box."""
+    def guards(self) -> tuple[dict[int, Span], list[str]]:
+        """The PEs that may have a share of the box, and the further conditions that this one has."""
         axes = self.code.placement.axes
         across = [extent for extent in self.kernel.extents if not axes[extent.axis].is_local]
         pes = {
@@ -150,7 +151,7 @@ class KernelBody:
         halved = [
             f"{self.counts[axis]} > 0" for axis in self.parities if isinstance(self.counts.get(axis), str)
         ]
-        return [*filter(None, [self.code.shares.among(pes)]), *halved, *planes]
+        return pes, [*halved, *planes]
 
     def on_axis(self, axis: int, function: str, argument: str) -> str:
         return self.scalar.call(self.code.shares.module(axis), function, [argument])
