@@ -6,7 +6,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-from stencils import kernels, programs, recurrences, translation
+from stencils import kernels, multigrid, programs, recurrences, translation
 
 
 def main() -> None:
@@ -17,6 +17,7 @@ def main() -> None:
         "kernels": lambda: kernels.report(args.plot),
         "scaling": kernels.scaling,
         "recurrences": recurrences.report,
+        "multigrid": multigrid.report,
         "translation": translation.report,
     }
     parser = argparse.ArgumentParser(description=__doc__)

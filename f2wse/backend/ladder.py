@@ -80,7 +80,12 @@ def attempts(
     is_free = not (target.preferred or target.roles)
     if is_free and (chosen := cheapest(final(passes), usual, grid, target)):
         for style in (*lavish, usual):
-            yield from _in_strips_that_fit(passes, sizes, target, chosen, style)
+            for attempt in _in_strips_that_fit(passes, sizes, target, chosen, style):
+                yield attempt
+        # The code for several spacings takes most of a PE, and tiles as small as can be are slow for them.
+        narrower = replace(target, array_bytes=attempt.room)
+        if grid.spacings and (chosen := cheapest(region, usual, grid, narrower)):
+            yield from _in_strips_that_fit(plain, sizes, target, chosen, usual)
     fast = [(passes, style) for style in lavish]
     fast += [(passes, usual)] * (plain is not passes) + [(plain, usual)] * target.optimise
     savings = list(product(sorted({usual.mapped, True}), (True, False)))

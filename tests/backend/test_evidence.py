@@ -14,6 +14,7 @@ from backend.test_colours import SWEEPS, sweep
 from backend.test_exchanges import SHUFFLED, WEIGHTED
 from backend.test_execution import STAR, operator_region
 from backend.test_periodic import BOX, on_torus
+from backend.test_spacings import v_cycle
 from backend.test_sweeps import sweeps
 
 from f2wse.backend import compile_region
@@ -127,6 +128,7 @@ def emitted(tmp_path_factory):
     cases += [(region_of(3, text), Target()) for text in (STAR, difference, WEIGHTED)]
     cases += [(on_torus((200, 200), BOX), Target(fabric=(3, 3)))]
     cases += [(sweeps(), Target()), (sweep(SWEEPS["wet"][1]), Target(fabric=(1, 1)))]
+    cases.append((v_cycle(17, 4), Target(fabric=(9, 3))))
     cases.append((region_of(2, SHUFFLED), Target(fabric=(2, 2))))
     timed = "field inout u: f32[1:9]\napply u over [1:9] = 1.0\ncallout 1 reads () writes () logged timed"
     cases.append((region_of(1, timed), Target()))

@@ -77,7 +77,7 @@ PRICES: dict[Arch, Prices] = {
 
 # Cycles that the libraries of runtime/csl take, whatever the sizes.
 _ROUND, _MESSAGE, _TRIP, _FURTHER_VECTOR, _LINE = 20, 22, 40, 35, 70
-_REGROUP, _HANDING_ON = 250, 20  # to start, and for each PE whose words join the stream
+_REGROUP, _HANDING_ON = 250, 38  # to start, and for each PE whose words join the stream
 _INTEGER_RELAY = 22  # more for each PE of a line, since scalar code combines integers
 _PAIR_RELAY = 90  # likewise for each reduction of pairs
 _STRIP = 40  # to go round the loop over the strips

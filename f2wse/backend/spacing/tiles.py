@@ -18,7 +18,7 @@ from typing import NamedTuple
 # What a V-cycle spends on one grid, in units of the work on one of its points.
 _EXCHANGES = 30  # with its neighbours
 _REGROUPING = 70  # to the PEs of a coarser grid and back, beside the next two
-_HOP = 3  # for each PE on the way
+_HOP = 5  # for each PE on the way
 _WORD = 0.2  # for each cell that passes the busiest PE
 
 
