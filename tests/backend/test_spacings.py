@@ -60,7 +60,7 @@ def test_a_v_cycle_takes_about_the_cycles_that_the_backend_counts(tmp_path):
 
 
 # Between them, these seeds regroup and gather in 2D and 3D, beside waves and periodic edges.
-SEEDS = [(0, False, False), (17, False, False), (7, True, False), (3, False, True), (8, True, True)]
+SEEDS = [(0, False, False), (5, False, False), (7, True, False), (17, False, True), (8, True, True)]
 
 
 @pytest.mark.parametrize("seed, is_double, is_bytecode", SEEDS)

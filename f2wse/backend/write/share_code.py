@@ -53,9 +53,10 @@ class ShareCode:
         return name
 
     def among(self, pes: Mapping[int, Span]) -> str | None:
-        """The condition that this PE is one of these, or None if all are."""
+        """The condition that this PE is one of these, or None if all are. All hold a gathered axis."""
         tests, is_comptime = [], True
-        for number, (first, last) in sorted(pes.items(), key=lambda item: self.axes[item[0]].role):
+        spread = ((number, span) for number, span in pes.items() if not self.axes[number].is_local)
+        for number, (first, last) in sorted(spread, key=lambda item: self.axes[item[0]].role):
             name, end = f"{self.axes[number].role}_axis", self.placement.line(number) - 1
             if first <= 1 and last >= end - 1:
                 tests += [f"!{name}.is_first"] * (first > 0) + [f"!{name}.is_last"] * (last < end)
