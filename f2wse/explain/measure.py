@@ -33,7 +33,7 @@ from f2wse.ir import nodes as ir
 from f2wse.ir.matrices import is_dense_matrix, matrix_statements
 from f2wse.ir.operators import const, op
 from f2wse.ir.refusal import Refusal
-from f2wse.ir.walk import map_blocks, statements
+from f2wse.ir.walk import has_scaled_reads, map_blocks, statements
 from f2wse.passes.pipeline import specialise
 from f2wse.passes.steps import STEPS_DONE, STEPS_LIMIT, limit_steps, time_loop
 
@@ -93,7 +93,7 @@ def finest_axes(compiled: Compiled) -> list[dict[str, Any]]:
 
 def has_coarse_grids(compiled: Compiled) -> bool:
     manifest = json.loads(compiled.files.get("region.json", b"{}"))
-    return len(manifest.get("axes", ())) > compiled.region.rank
+    return has_scaled_reads(compiled.region.body) and len(manifest.get("axes", ())) > compiled.region.rank
 
 
 def counted(compiled: Compiled) -> int | None:

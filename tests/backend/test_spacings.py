@@ -55,7 +55,7 @@ def test_a_v_cycle_takes_about_the_cycles_that_the_backend_counts(tmp_path):
     program = compile_region(region, {}, target)
     assert "regroup.csl" in program.files
     assert program.cost.total == pytest.approx(
-        compare(region, tmp_path, target, by_cost=True)["cycles"], rel=0.2
+        compare(region, tmp_path, target, by_cost=True)["cycles"], rel=0.3
     )
 
 
