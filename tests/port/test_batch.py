@@ -116,7 +116,7 @@ def test_damaged_results_and_other_formats_are_made_again(porting, tmp_path):
 
 
 def test_the_batch_outlives_a_worker(porting, tmp_path):
-    porting.kernel(tmp_path / "in", "first", DOUBLE, space="w2")
+    porting.kernel(tmp_path / "in", "first", SQUARED, space="w2")
     porting.kernel(tmp_path / "in", "second", DOUBLE)
     others, killed = set(multiprocessing.active_children()), []
 
