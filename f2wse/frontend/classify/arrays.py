@@ -210,6 +210,7 @@ class Shapes:
     def _grid(self) -> tuple[set[Storage], set[Index]]:
         """Spreads from the arrays that are clearly grids, through the counters that they share."""
         arrays = [s for s in self.by_storage if self.looped(s) and s not in self.series]
+        arrays = [s for s in arrays if not self._is_read_at_each_point(s)]
         wide = [s for s in arrays if len(self.looped(s)) > 1 and not self.is_smaller(s, LONGEST_UNROLLED + 1)]
         shifted = [s for s in arrays if any(self.has_neighbours((s, dim)) for dim in self.looped(s))]
         large = [s for s in arrays if self.likely_size(s) > LARGEST_TABLE]
@@ -226,6 +227,25 @@ class Shapes:
         for first, second in self.exchanges * len(self.exchanges):
             fields |= {first, second} if fields & {first, second} else set()
         return fields, loops
+
+    @cached_property
+    def _full_nests(self) -> set[frozenset[Index]]:
+        """The counters of each store that runs along three dimensions, which leaves no axis for others."""
+        stores = ([running(item) for _, item in use.dims()] for use in self.uses if use.is_store)
+        return {frozenset(i for own in dims for i in own) for dims in stores if sum(map(bool, dims)) == 3}
+
+    def _is_read_at_each_point(self, storage: Storage) -> bool:
+        """Whether every point goes through all of it, as through the basis functions of a finite element."""
+        counters = {index for dim in self.looped(storage) for index in self.counters[storage, dim]}
+        return (
+            storage.invariant
+            and all(counters.isdisjoint(nest) for nest in self._full_nests)
+            and any(
+                nest <= {loop.index for loop in use.loops}
+                for use in self.by_storage[storage]
+                for nest in self._full_nests
+            )
+        )
 
     def _other_levels(self, fields: set[Storage]) -> set[Storage]:
         """However small they are or little they are used, since one of the fields may be the same array."""

@@ -9,7 +9,7 @@ from f2wse.psyclone.check.distributions import Array
 from f2wse.psyclone.check.samples import Sample
 from f2wse.psyclone.kernel.arguments import Argument
 
-MOST_TRIALS = 4  # for switches and signs
+MOST_TRIALS = 3  # for switches and signs
 MOST_SEEKING_TRIALS = 8  # for terms and outcomes of tests. There is no limit for statements and fields
 
 Fields = Mapping[Argument, Array]
