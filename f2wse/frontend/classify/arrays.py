@@ -239,6 +239,7 @@ class Shapes:
         counters = {index for dim in self.looped(storage) for index in self.counters[storage, dim]}
         return (
             storage.invariant
+            and len(self.looped(storage)) > 1
             and all(counters.isdisjoint(nest) for nest in self._full_nests)
             and any(
                 nest <= {loop.index for loop in use.loops}

@@ -132,7 +132,7 @@ class Sampler:
     ) -> Iterator[Sample]:
         """The same sample with longer and longer columns. `kept` holds inputs of an earlier one."""
         self.seed, self.seeds, self.traits, self.exact = Seed(number, aimed), dict(kept or {}), set(), set()
-        if (self.grid.depth or self.grid.owned) and not mesh:
+        if (self.grid.depth or self.grid.owned or self.grid.compared) and not mesh:
             is_odd = self.seeds.setdefault("mesh", Seed(number, aimed=False)).number % 2
             kind = "closed" if is_odd and (self.grid.closed_edges or not self.grid.depth) else "periodic"
             self.traits.add(("mesh", kind))

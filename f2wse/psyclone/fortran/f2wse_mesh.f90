@@ -193,6 +193,13 @@ contains
     do df = 1, size(dofs, 1)
       entry = owners(3 * df - 2)
       if (entry == 0) cycle
+      do j = lbound(dofs, 3), ubound(dofs, 3) - owners(3 * df)  ! halo cells too must face the same way
+        do i = lbound(dofs, 2), ubound(dofs, 2) - owners(3 * df - 1)
+          associate (own => dofs(df, i, j), theirs => dofs(entry, i + owners(3 * df - 1), j + owners(3 * df)))
+            call f2wse_require(layout, own == theirs .or. own == 0 .or. theirs == 0, other)
+          end associate
+        end do
+      end do
       do j = 1, layout%ny
         do i = 1, layout%nx
           x = i + owners(3 * df - 1)

@@ -244,7 +244,9 @@ class _Attempt:
             yield f"call f2wse_walk_cells(layout, cell_next, {cells}, {grid.depth})"
             if not grid.closed_edges:
                 yield _require("all(layout%rim == 0)", "the mesh has closed edges")
-        elif space := next((c.space for c, array in self.arrays.items() if array in grid.owned), None):
+        elif space := min(
+            [*grid.compared, *(c.space for c, a in self.arrays.items() if a in grid.owned)], default=None
+        ):
             neighbours = (
                 f"f2wse_neighbours({dofmaps[space]}, ncells, {_meeting_entries(grid.layouts[space])})"
             )
@@ -278,9 +280,15 @@ class _Attempt:
         yield f"call f2wse_place_dofs(layout, {dofs}, {dofmap}, {entries}, {columns}, {heights})"
         yield from self._stencils(same, dofs)
         used = {columns: array for columns, array in self.arrays.items() if columns.space == space}
+        lengths, shared = self._dofs_of(space, "lengths"), list(filter(layout.is_shared, layout.columns))
+        if space in self.grid.compared or not self.grid.owned.isdisjoint(used.values()):
+            owners = (layout.owner(e) if e in shared else (0, (0, 0)) for e in range(1, len(layout.dofs) + 1))
+            owned = self._dofs_of(space, "owned")
+            self.declarations.append(f"integer, allocatable :: {owned}(:, :, :)")
+            numbers = [number for entry, offset in owners for number in (entry, *offset)]
+            yield f"call f2wse_place_owners(layout, {owned}, {dofs}, {numbers})"
         if not used:
             return
-        lengths, shared = self._dofs_of(space, "lengths"), list(filter(layout.is_shared, layout.columns))
         self.declarations.append(f"integer :: {lengths}({len(layout.dofs)})")
         for entry in layout.columns:
             alike = [other for other in layout.columns if layout.owner(other)[0] == layout.owner(entry)[0]]
@@ -290,12 +298,6 @@ class _Attempt:
         written = ".false." if self.routine.written.isdisjoint(used.values()) else ".true."
         actuals = f"{lengths}, {dofs}, {columns}, {heights}, {shared or '[integer ::]'}, minval([{sizes}])"
         yield f"call f2wse_measure(layout, {actuals}, {written})"
-        if not self.grid.owned.isdisjoint(used.values()):
-            owners = (layout.owner(e) if e in shared else (0, (0, 0)) for e in range(1, len(layout.dofs) + 1))
-            owned = self._dofs_of(space, "owned")
-            self.declarations.append(f"integer, allocatable :: {owned}(:, :, :)")
-            numbers = [number for entry, offset in owners for number in (entry, *offset)]
-            yield f"call f2wse_place_owners(layout, {owned}, {dofs}, {numbers})"
 
     def _assumptions(self) -> Iterator[str]:
         """About the arguments that are not dofmaps."""

@@ -34,7 +34,7 @@ from f2wse.psyclone.rewrite.binding import Binder
 from f2wse.psyclone.rewrite.grid import EAST, NORTH, ROWS, Columns, Grid
 from f2wse.psyclone.rewrite.inline import Inlined
 from f2wse.psyclone.rewrite.level_search import LevelSearch, between
-from f2wse.psyclone.rewrite.partial_evaluation import is_private
+from f2wse.psyclone.rewrite.partial_evaluation import is_private, is_uniform
 
 ZERO, ONE = integer(0), integer(1)
 
@@ -61,6 +61,7 @@ class Place:
 # In place of a space: the cell's own number less one, and the numbers of its fine cells. The entry of a place
 # in ROWS tells how many more rows than layers a cell has.
 _CELL, _FINE = Place("cell", 0), "fine cell"
+_DOFMAPS = (Role.MAP, Role.STENCIL_MAP, Role.FINE_MAP)
 _ADJACENT_FACES = (3, 4, 1, 2)
 
 
@@ -78,6 +79,14 @@ class HoldsAddress(Exception):
     def __init__(self, storage: Storage) -> None:
         super().__init__()
         self.storage = storage
+
+
+class ChoosesDof(Exception):
+    """The attempt must start again, with a copy of what follows for each value of this subscript."""
+
+    def __init__(self, df: Expr, ndf: int) -> None:
+        super().__init__()
+        self.df, self.ndf = df, ndf
 
 
 class NeedsNdf(Exception):
@@ -119,15 +128,23 @@ class ColumnBinder(Binder, LevelSearch):
     """For the cells that have this `room` to the edges."""
 
     def __init__(
-        self, inlined: Inlined, grid: Grid, room: Room, ndfs: Mapping[str, int], twins: dict[Storage, Storage]
+        self,
+        inlined: Inlined,
+        grid: Grid,
+        room: Room,
+        ndfs: Mapping[str, int],
+        twins: dict[Storage, Storage],
+        splits: Mapping[Expr, int],
     ) -> None:
         super().__init__(inlined, grid)
-        self.room, self.ndfs, self.twins = room, ndfs, twins
+        self.room, self.ndfs, self.twins, self.splits = room, ndfs, twins, splits
         self.places: list[Place] = []
+        self.choices: dict[Expr, int] = {}  # the values of those subscripts in the current copy
+        self.most_choices: dict[Storage, int] = {}  # by the variable that holds one
         self.overreaches = False  # it names a cell that the stencil does not hold
         arguments = inlined.actuals.values()
         self.nlayers = grid.scalar(next(a for a in arguments if a.role is Role.NLAYERS))
-        for argument in (a for a in arguments if a.role in (Role.MAP, Role.STENCIL_MAP, Role.FINE_MAP)):
+        for argument in (a for a in arguments if a.role in _DOFMAPS):
             for entry, cells in product(grid.layouts[argument.space].columns, self._cells(argument)):
                 self.places += (Place(argument.space, entry, cell) for cell in cells)
         self.places = list(dict.fromkeys(self.places))
@@ -136,6 +153,60 @@ class ColumnBinder(Binder, LevelSearch):
         if place not in self.places:
             self.places.append(place)
         return integer(self.places.index(place) + 1)
+
+    def block(self, statements: Block) -> None:
+        """Where the data choose a dof, as a face selector does, each choice gets its own copy of the rest."""
+        for position, statement in enumerate(statements, 1):
+            super().block((statement,))
+            if (
+                not isinstance(statement, Store)
+                or statement.target.subscripts
+                or statement.target in self.known
+            ):
+                continue
+            for df in self.splits:
+                if df == statement.target or (
+                    df.type == statement.value.type and difference(df, statement.value) == 0
+                ):
+                    self._split(statement.target, df, statements[position:])
+                    return
+
+    def _split(self, variable: Load, df: Expr, rest: Block) -> None:
+        """The builder may have put the variable's formula in its place, and then that is `df`."""
+        origin, before, choices, ndf = self.origin, self.known, self.choices, self.splits[df]
+        chosen = self.capture(variable, "chosen")
+        self.most_choices[variable.storage] = ndf
+        self.give_up_if(negation(between(ONE, chosen, integer(ndf))))
+        for value in range(1, ndf + 1):
+            self.known = {**before, variable: integer(value)}
+            self.choices = {**choices, df: value} if df != variable else choices
+            with self.collecting() as body:
+                self.block(rest)
+            self.emit(Branch(origin, apply("eq", chosen, integer(value)), tuple(body), ()))
+        self.known, self.choices = before, choices
+        self.forget(self.changed_by(rest))
+
+    def value(self, expr: Expr) -> Expr:
+        for df, value in self.choices.items() if expr.type == INTEGER else ():
+            if (gap := difference(expr, df)) is not None:
+                return integer(value + gap)
+        argument = self.argument(expr.storage) if isinstance(expr, Load) else None
+        if isinstance(expr, Load) and argument and argument.role in _DOFMAPS:
+            df, layout = expr.subscripts[0], self.grid.layouts[argument.space]
+            is_fixed = all(a.storage.invariant for a in loopir.loads(df)) or (
+                isinstance(df, Load) and not df.subscripts
+            )
+            if df not in self.splits and is_fixed and not layout.flexible and not is_uniform(self.value(df)):
+                raise ChoosesDof(df, layout.ndf)
+        return super().value(expr)
+
+    def _widest(self, index: loopir.Index, body: Block) -> tuple[Expr, Expr]:
+        """A loop that chooses a dof in each pass goes through those of a cell at most."""
+        choices = [self.most_choices[storage] for storage in self.most_choices.keys() & loopir.written(body)]
+        subscripts = (item for access in loopir.all_accesses(body) for item in access.subscripts)
+        if choices and index not in loopir.indices(*subscripts):
+            return ZERO, integer(max(choices))
+        return super()._widest(index, body)
 
     # The arguments
 
@@ -279,8 +350,24 @@ class ColumnBinder(Binder, LevelSearch):
             if a == b:
                 levels = super().operation(name, (level_a, level_b), type)
                 return levels if name in COMPARISONS else _address(a, levels)
+            if name in ("eq", "ne") and (same := self._coincide(a, b, level_a, level_b)) is not None:
+                return same if name == "eq" else negation(same)
         _require_plain(*args)
         raise AssertionError(name)
+
+    def _coincide(self, a: Expr, b: Expr, *levels: Expr) -> Expr | None:
+        """Whether two entries of dofmaps are equal, which is how kernels find the way a neighbour faces."""
+        places = [self.places[n - 1] for n in (constant(a), constant(b)) if n]
+        spaces = {place.space for place in places}
+        if len(places) < 2 or len(spaces) > 1 or any(constant(level) not in (0, 1) for level in levels):
+            return None
+        layout = self.grid.layouts.get(places[0].space)
+        if not layout or not layout.shared or all(place.offset != (0, 0) for place in places):
+            return None
+        self.grid.compared |= spaces
+        owners = ((*layout.owner(place.entry), place.offset) for place in places)
+        first, second = ((entry, dx + x, dy + y) for entry, (dx, dy), (x, y) in owners)
+        return apply("eq", *levels) if first == second else FALSE
 
     def _row(self, cell: Expr, rows: Expr) -> Expr | None:
         """The address that a product such as `(cell - 1) * nlayers` gives."""

@@ -7,19 +7,21 @@ Each cell first works on a *part* of its own, which starts from zero. For an inc
 
 An assignment also *stamps* the element with the cell's place in the loop. The owner takes the part with the
 latest stamp, and adds those of still later cells. So the result is that of the original loop, even where two
-cells set a dof to different values.
+cells set a dof to different values. A cell that multiplies a dof, as by a mask, keeps a *factor* for all that
+came before it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from f2wse.codes import Code
 from f2wse.fortran.operations import TRUE, apply, convert, integer
-from f2wse.fortran.tree import INTEGER, Expr, Literal, Operation, Type
+from f2wse.fortran.tree import INTEGER, Expr, Operation, Type
 from f2wse.loopir import nodes as loopir
 from f2wse.loopir.affine import minus, plus
 from f2wse.loopir.nodes import Block, Branch, Declined, Load, Loop, Origin, Storage, Store, load
 from f2wse.psyclone.kernel.stencils import Offset
+from f2wse.psyclone.rewrite.accumulations import is_increment, nothing
 from f2wse.psyclone.rewrite.dead_code import without_marks
 from f2wse.psyclone.rewrite.grid import EAST, NORTH, ONE, Columns, Grid, Nest
 
@@ -31,6 +33,7 @@ WRAPS = ("wrap_x", "wrap_y")  # sizes: 1 if the mesh is periodic along the axis,
 class _Part:
     values: Storage
     stamps: Storage | None  # 0 for an element that the cell has not set
+    factors: Storage | None
     offset: Offset  # from the cell to the owner
     is_incremented: bool
 
@@ -52,26 +55,24 @@ def gather(grid: Grid, origin: Origin) -> None:
     gathers.finish()
 
 
-def _is_increment(store: Store) -> bool:
-    def adds(expr: Expr) -> bool:
-        if isinstance(expr, Operation) and expr.name in ("add", "sub"):
-            return adds(expr.args[0]) or (expr.name == "add" and adds(expr.args[1]))
-        return expr == store.target
+def _factor(store: Store) -> Expr | None:
+    """If the store multiplies its target by something else."""
+    value, target = store.value, store.target
+    if isinstance(value, Operation) and value.name == "mul" and loopir.loads(value).count(target) == 1:
+        return next((b for a, b in (value.args, value.args[::-1]) if a == target), None)
+    return None
 
-    return adds(store.value) and loopir.loads(store.value).count(store.target) == 1
+
+def _is_update(store: Store) -> bool:
+    return is_increment(store) or _factor(store) is not None
 
 
 def _other_reads(statement: loopir.Statement) -> list[Load]:
-    """All but the old value in an increment."""
+    """All but the old value in an update."""
     if not isinstance(statement, Store):
         return loopir.loads(*loopir.expressions(statement))
     reads = loopir.loads(statement.value)
-    return [a for a in reads if a != statement.target] if _is_increment(statement) else reads
-
-
-def _nothing(type: Type) -> Expr:
-    """Adding it changes no value, not even a zero's sign."""
-    return Literal(-0.0, type) if type.base == "real" else convert(ZERO, type)
+    return [a for a in reads if a != statement.target] if _is_update(statement) else reads
 
 
 class _Gathers:
@@ -80,6 +81,7 @@ class _Gathers:
         self.level = loopir.new_index("k")
         self.moved: dict[Storage, tuple[Storage, Offset]] = {}  # where the cells' loops now find an array
         self.stamps: dict[Storage, Storage] = {}
+        self.factors: dict[Storage, Storage] = {}
         self.owners: dict[Storage, list[_Part]] = {}
 
     def _offset(self, member: Columns) -> Offset:
@@ -91,37 +93,44 @@ class _Gathers:
 
     def add(self, owner: Columns, members: list[Columns]) -> None:
         grid = self.grid
-        assigned, incremented = self._kinds({grid.arrays[member] for member in members}, owner.field.name)
+        assigned, incremented, scaled = self._kinds(
+            {grid.arrays[member] for member in members}, owner.field.name
+        )
         whole = grid.array(owner)
         grid.owned.add(whole)
         parts = self.owners.setdefault(whole, [])
-        if assigned:
+        if assigned or scaled:
             grid.order = grid.order or grid.plane("cell_order", INTEGER)
         for member in members:
-            if member == owner and not assigned:  # the owner's own increments need not wait
+            if member == owner and not (assigned or scaled):  # the owner's own increments need not wait
                 continue
             array = whole if member == owner else grid.arrays.pop(member)
             values = self._part(f"{array.name}_part", array.type, whole)
             self.moved[array] = values, (0, 0)
             if array in assigned:
                 self.stamps[array] = self._part(f"{array.name}_stamp", INTEGER, whole)
-            parts.append(_Part(values, self.stamps.get(array), self._offset(member), array in incremented))
+            if array in scaled:
+                self.factors[array] = self._part(f"{array.name}_factor", array.type, whole)
+            stamps, factors = self.stamps.get(array), self.factors.get(array)
+            parts.append(_Part(values, stamps, factors, self._offset(member), array in incremented))
 
     def _part(self, name: str, type: Type, whole: Storage) -> Storage:
         self.grid.parts.append(self.grid.plane(name, type, whole.bounds[0]))
         return self.grid.parts[-1]
 
-    def _kinds(self, arrays: set[Storage], name: str) -> tuple[set[Storage], set[Storage]]:
-        """Those that are assigned, and those that are incremented."""
+    def _kinds(self, arrays: set[Storage], name: str) -> tuple[set[Storage], ...]:
+        """Those that are assigned, incremented, and multiplied."""
         assigned: set[Storage] = set()
         incremented: set[Storage] = set()
+        scaled: set[Storage] = set()
         for statement in loopir.walk(self.grid.statements):
             if any(a.storage in arrays and a.storage not in assigned for a in _other_reads(statement)):
                 reason = f"it reads dofs of {name} that the cells beside it may have changed by then"
                 raise Declined(Code.SHARED_DOFS, reason, statement.origin)
             if isinstance(statement, Store) and statement.target.storage in arrays:
-                (incremented if _is_increment(statement) else assigned).add(statement.target.storage)
-        return assigned, incremented
+                kind = incremented if is_increment(statement) else scaled if _factor(statement) else assigned
+                kind.add(statement.target.storage)
+        return assigned, incremented, scaled
 
     def finish(self) -> None:
         if not self.moved:
@@ -148,10 +157,15 @@ class _Gathers:
                 is_unset = apply("eq", load(self.stamps[access.storage], *access.subscripts), ZERO)
                 result.append(Branch(origin, is_unset, (Store(origin, load(self.grid.give_up), TRUE),), ()))
             result.append(loopir.map_blocks(statement, self._stamped))
-            if isinstance(statement, Store) and not _is_increment(statement):
-                target = statement.target
-                if stamps := self.stamps.get(target.storage):
-                    result.append(Store(origin, load(stamps, *target.subscripts), self._order((0, 0))))
+            if not isinstance(statement, Store) or is_increment(statement):
+                continue
+            array, subscripts = statement.target.storage, statement.target.subscripts
+            if factor := _factor(statement):
+                if array in self.factors:
+                    product = load(self.factors[array], *subscripts)
+                    result.append(Store(origin, product, apply("mul", product, factor)))
+            elif array in self.stamps:
+                result.append(Store(origin, load(self.stamps[array], *subscripts), self._order((0, 0))))
         return tuple(result)
 
     def _order(self, offset: Offset) -> Load:
@@ -171,7 +185,11 @@ class _Gathers:
 
     def _clearing(self) -> Iterator[Nest]:
         east, north = ((ZERO, plus(self.grid.size(name), 1)) for name in ("nx", "ny"))
-        if body := self._over_levels([(self._at(part), _nothing(part.type)) for part in self.grid.parts]):
+        ones = set(self.factors.values())
+        starts = [
+            (self._at(p), convert(ONE, p.type) if p in ones else nothing(p.type)) for p in self.grid.parts
+        ]
+        if body := self._over_levels(starts):
             yield Nest(TRUE, east, north, body, ())
 
     def _wrapping(self) -> Iterator[Nest]:
@@ -180,7 +198,7 @@ class _Gathers:
         boxes = ((ZERO, ZERO), (ONE, ny)), ((ZERO, nx), (ZERO, ZERO))
         for axis, last in enumerate(((nx, NORTH), (EAST, ny))):
             parts = (part for own in self.owners.values() for part in own if part.offset[axis])
-            arrays = (array for part in parts for array in (part.values, part.stamps) if array)
+            arrays = (array for part in parts for array in (part.values, part.stamps, part.factors) if array)
             if body := self._over_levels([(self._at(a), load(a, self.level, *last)) for a in arrays]):
                 yield Nest(
                     apply("eq", self.grid.size(WRAPS[axis]), ONE), boxes[axis][0], boxes[axis][1], body, ()
@@ -211,8 +229,25 @@ class _Gathers:
                     "select", apply("gt", stamp, latest or ZERO), self._at(part.values, part.offset), value
                 )
                 latest = apply("max", latest, stamp) if latest else stamp
+
+        def if_later(part: _Part, than: Expr | None, value: Expr, otherwise: Expr) -> Expr:
+            return (
+                apply("select", apply("gt", self._order(part.offset), than), value, otherwise)
+                if than
+                else value
+            )
+
+        def scaled(value: Expr, after: Expr | None, by: Iterable[_Part]) -> Expr:
+            for part in by:
+                if part.factors:
+                    factor = self._at(part.factors, part.offset)
+                    value = apply("mul", value, if_later(part, after, factor, convert(ONE, whole.type)))
+            return value
+
+        value = scaled(value, latest, parts)
         for part in (part for part in parts if part.is_incremented):
-            is_later = apply("gt", self._order(part.offset), latest) if latest else TRUE
-            term = apply("select", is_later, self._at(part.values, part.offset), _nothing(whole.type))
-            value = apply("add", value, term)
+            term: Expr = self._at(part.values, part.offset)
+            if others := [other for other in parts if other.factors and other is not part]:
+                term = scaled(term, self._order(part.offset), others)
+            value = apply("add", value, if_later(part, latest, term, nothing(whole.type)))
         return value

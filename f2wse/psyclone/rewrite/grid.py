@@ -67,6 +67,9 @@ class Grid:
     tables: dict[Argument, Storage] = field(default_factory=dict)  # those whose shapes PSyclone fixes
     rows: dict[Argument, int] = field(default_factory=dict)  # of an operator in each cell, beyond nlayers
     owned: set[Storage] = field(default_factory=set)  # the written arrays whose dofs cells share
+    compared: set[str] = field(
+        default_factory=set
+    )  # spaces whose dofs it has taken to be shared as on a plane
     parts: list[Storage] = field(default_factory=list)  # what cells have for those, until it is gathered
     order: Storage | None = None  # each cell's place in the loop, since the last to set a shared dof wins
     constants: dict[Storage, Storage] = field(default_factory=dict)

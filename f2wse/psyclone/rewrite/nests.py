@@ -1,6 +1,7 @@
 """From an inlined kernel to its nests over the grid."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import groupby, product
 from math import isfinite
 from typing import TypeVar
@@ -13,9 +14,10 @@ from f2wse.loopir.affine import minus, plus
 from f2wse.loopir.nodes import Block, Declined, Storage, Store
 from f2wse.psyclone.kernel.arguments import Role, layouts_of
 from f2wse.psyclone.kernel.stencils import Room
+from f2wse.psyclone.rewrite.accumulations import with_levels_apart, with_sums_joined
 from f2wse.psyclone.rewrite.binding import DofBinder, PointBinder
 from f2wse.psyclone.rewrite.dead_code import gives_up, traced, without_marks
-from f2wse.psyclone.rewrite.dofmaps import ColumnBinder, HoldsAddress, NeedsNdf, TooFewDofs
+from f2wse.psyclone.rewrite.dofmaps import ChoosesDof, ColumnBinder, HoldsAddress, NeedsNdf, TooFewDofs
 from f2wse.psyclone.rewrite.gathers import gather
 from f2wse.psyclone.rewrite.grid import ONE, Case, Grid, Nest, halo_of
 from f2wse.psyclone.rewrite.grid_code import fingerprint
@@ -46,6 +48,10 @@ def rewrite(inlined: Inlined, case: Case) -> Grid:
         reached = _assignments(trace, grid)
     _vet(grid, inlined)
     gather(grid, inlined.origin)
+    grid.nests = [replace(nest, body=with_sums_joined(nest.body)) for nest in grid.nests]
+    if (size := sum(1 for _ in loopir.walk(grid.statements))) > LARGEST_GRID:
+        reason = f"its cases have {size:,} statements together, and the limit is {LARGEST_GRID:,}"
+        raise Declined(Code.LIMIT, reason, inlined.origin)
     grid.left_out = tuple(statement.line for statement in _assignments(inlined.body, grid) - reached)
     return grid
 
@@ -56,9 +62,6 @@ def _assignments(body: Block, grid: Grid) -> set[Statement]:
 
 
 def _vet(grid: Grid, inlined: Inlined) -> None:
-    if (size := sum(1 for _ in loopir.walk(grid.statements))) > LARGEST_GRID:
-        reason = f"its cases have {size:,} statements together, and the limit is {LARGEST_GRID:,}"
-        raise Declined(Code.LIMIT, reason, inlined.origin)
     for statement in loopir.walk(grid.statements):
         nodes = (node for expr in loopir.expressions(statement) for node in loopir.nodes(expr))
         if any(
@@ -97,6 +100,7 @@ class _ColumnRewriter:
         self.inlined, self.case = inlined, case
         self.layouts = layouts_of(inlined.actuals.values(), case.spaces)
         self.twins: dict[Storage, Storage] = {}
+        self.splits: dict[Expr, int] = {}
         self.versioned: list[str] = []
         self.overreaches = False
         self.reached: set[Statement] = set()  # by any nest of the latest grid
@@ -126,6 +130,8 @@ class _ColumnRewriter:
             except HoldsAddress as found:
                 own = found.storage
                 self.twins[own] = Storage(f"{own.name}_column", INTEGER, own.bounds)
+            except ChoosesDof as found:
+                self.splits[found.df] = found.ndf
             except NeedsNdf as found:
                 self.versioned.append(found.space)
                 if len(self.versioned) > MOST_VERSIONED_SPACES:
@@ -139,8 +145,8 @@ class _ColumnRewriter:
         bodies: dict[str, tuple[Block, Block]] = {}
 
         def shape(sides: tuple[int, int], ends: tuple[int, int]) -> str:
-            binder = ColumnBinder(self.inlined, grid, Room(*sides, *ends), ndfs, self.twins)
-            trace = traced(binder.run(), grid.give_up)
+            binder = ColumnBinder(self.inlined, grid, Room(*sides, *ends), ndfs, self.twins, self.splits)
+            trace = with_levels_apart(traced(binder.run(), grid.give_up))
             body = without_marks(trace)
             self.reached |= _assignments(trace, grid)
             self.overreaches |= binder.overreaches
