@@ -71,7 +71,7 @@ class CallGraph:
             reads(self.effects.summary(p), path) for p in dispatch.finals
         ):
             return True  # no statement stands where a FINAL procedure runs
-        return _Search(self, path, lambda effects: reads(effects, path)).after(statements)
+        return _Search(self, path, lambda effects: reads(effects, path), by_name=by_name).after(statements)
 
     def runners(self, statements: Iterable[Statement]) -> set[Statement]:
         """These, and the statements in the course of which they may run."""
@@ -131,8 +131,14 @@ class _Search:
     """
 
     def __init__(
-        self, graph: CallGraph, path: Path, uses: Callable[[Effects], bool], goals: Iterable[Statement] = ()
+        self,
+        graph: CallGraph,
+        path: Path,
+        uses: Callable[[Effects], bool],
+        goals: Iterable[Statement] = (),
+        by_name: bool = False,
     ) -> None:
+        self.may_outlive = is_indirect(path) and not (by_name and len(path) == 1)  # its procedure's call
         self.graph = graph
         self.path = path
         self.uses = uses
@@ -197,7 +203,7 @@ class _Search:
         if unit.kind == "program":
             return False
         if self.path and (root := self.path[0]).scope.unit is unit and not root.is_static:
-            return root.has("dummy", "result") or is_indirect(self.path)
+            return root.has("dummy", "result") or self.may_outlive
         calls = self.graph.callers.get(unit)
         if not calls or self.graph.may_be_called_unseen(unit):
             return True

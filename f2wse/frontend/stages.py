@@ -171,7 +171,7 @@ def carried(draft: Draft) -> Draft | Stop:
 
 
 def privatise(draft: Draft) -> Draft | Stop:
-    block = with_swaps_alike(draft.block, draft.assumptions, draft.expander.origin)
+    block = with_swaps_alike(draft.block, draft.assumptions)
     shared = CallOutPlanner(block, draft.expander.storages).shared()
     if draft.assumptions.has_levels:
         tied = shared.union(*((s.first, s.second) for s in loopir.walk(block) if isinstance(s, loopir.Swap)))

@@ -6,6 +6,7 @@ where (u > 0) v = u      ->      do i = 1, n
 
 from collections.abc import Sequence
 
+from f2wse.analysis.reachability import procedures_run_by
 from f2wse.codes import Code
 from f2wse.fortran import tree
 from f2wse.fortran.operations import both, integer, negation
@@ -118,9 +119,11 @@ class Assignments(Jumps):
             raise Declined(
                 Code.ALLOCATION, f"{variable.last.name} is allocated or deallocated inside the loop"
             )
-        parent = self.context.graph.positions[statement].parent
+        position = self.context.graph.positions[statement]
+        parent, block = position.parent, position.block
         on_every_path = not parent or (isinstance(parent, tree.Construct) and parent.inner is symbol.scope)
-        if not on_every_path and not _is_paired(self.context.graph.positions[statement].block, symbol):
+        runs_once = all(isinstance(outer, tree.If) for outer in self.context.graph.enclosing(statement))
+        if not (on_every_path or _is_paired(block, symbol) or (runs_once and _is_confined(block, symbol))):
             raise Declined(
                 Code.ALLOCATION, f"{symbol.name} is allocated or deallocated under a condition or in a loop"
             )
@@ -194,3 +197,16 @@ def _is_paired(block: tree.Block, symbol: tree.Symbol) -> bool:
     """Whether the block allocates the array and then frees it, so that nothing outside sees its bounds."""
     own = (s for s in block if isinstance(s, tree.Allocate) and any(x.root is symbol for x in s.items))
     return [statement.how == "deallocate" for statement in own] == [False, True]
+
+
+def _is_confined(block: tree.Block, symbol: tree.Symbol) -> bool:
+    """Whether no statement outside the block names the array, as when only the end of the call frees it."""
+    unit, inside = symbol.scope.unit, set(tree.walk(block))
+    everything = tree.walk(
+        statement for own in (unit, *procedures_run_by(unit.body)) for statement in own.body
+    )
+    exprs = (
+        expr for statement in everything if statement not in inside for expr in tree.expressions(statement)
+    )
+    nodes = (node for expr in exprs for node in tree.subexpressions(expr))
+    return not any(isinstance(node, Designator) and node.root is symbol for node in nodes)

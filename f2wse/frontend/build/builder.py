@@ -231,7 +231,7 @@ class Builder:
             storage: value
             for storage, value in self.known.items()
             if not storage.owner or self.frame.is_within(storage.owner)  # or its call has ended
-            if not storage.path or not (effects.may_write(storage.path) or may_be_lent(storage, effects))
+            if not storage.path or not (_may_change(storage, effects) or may_be_lent(storage, effects))
         }
 
     def usual(self, expr: Expr) -> Expr:
@@ -320,6 +320,13 @@ def _is_always_safe(node: Expr) -> bool:
     if isinstance(node, tree.Operation):
         return node.name not in ("div", "mod", "modulo") or (constant(node.args[1]) or 0) > 0
     return isinstance(node, Literal) and node.type.base != "real"
+
+
+def _may_change(storage: Storage, effects: Effects) -> bool:
+    """A store through a pointer leaves it pointing where it did. One to a record that holds it need not."""
+    if storage.is_tag and not storage.path[1:]:
+        return effects.may_reshape(storage.path)
+    return effects.may_write(storage.path)
 
 
 def may_be_lent(storage: Storage, effects: Effects) -> bool:

@@ -35,7 +35,8 @@ class Counters(Tiles):
         phases = self.decisions.phases.get(loop.index.key)
         is_forall = isinstance(statement, tree.Concurrent) and statement.is_forall
         leaves = any(self.context.effects.of_block(statement.body).escapes - {("cycle", statement.line)})
-        if phases and not (is_forall or leaves) and all(map(is_invariant, loopir.expressions(loop))):
+        is_plain = (constant(loop.step) or 0) > 0 and all(map(is_invariant, loopir.expressions(loop)))
+        if phases and is_plain and not (is_forall or leaves):
             self._in_phases(statement, loop, body, phases)
         else:
             super()._loop(statement, loop, body)
@@ -71,24 +72,25 @@ class Counters(Tiles):
     def _in_phases(
         self, statement: tree.Do | tree.Concurrent, loop: loopir.Loop, body: Callable[[], None], phases: int
     ) -> None:
-        """Each iteration does the work of several, in their order. The loop has a step of one."""
-        counter, start = loop.counter, (constant(loop.first) or 0) // phases
-        assert counter
+        """Each iteration does the work of several, in their order. The loop's step is a positive constant."""
+        counter, step = loop.counter, constant(loop.step)
+        assert counter and step
+        stride = phases * step
+        start = (constant(loop.first) or 0) // stride
 
         def last(phase: int) -> Expr:
-            return plus(count(plus(loop.first, phase), loop.last, integer(phases)), start - 1)
+            return plus(count(plus(loop.first, phase * step), loop.last, integer(stride)), start - 1)
 
         def copies() -> None:
             for phase in range(phases):
-                value = plus(
-                    plus(loop.first, phase - phases * start), apply("mul", integer(phases), loop.index)
-                )
+                first = plus(loop.first, phase * step - start * stride)
+                value = plus(first, apply("mul", integer(stride), loop.index))
                 is_inside = apply("le", loop.index, last(phase)) if last(phase) != last(0) else TRUE
                 before = dict(self.known)
                 self.branch(is_inside, partial(self._turn, counter, convert(value, counter.type), body))
                 self.known = {s: own for s, own in before.items() if self.known.get(s) == own}
 
-        new = replace(loop, first=integer(start), last=last(0))
+        new = replace(loop, first=integer(start), last=last(0), step=ONE)
         self.emit(replace(new, counter=None, body=self._iteration(statement, new, copies)))
-        trips = apply("max", count(loop.first, loop.last, ONE), integer(0))
-        self.store(load(counter), convert(plus(loop.first, trips), counter.type))
+        trips = apply("max", count(loop.first, loop.last, loop.step), integer(0))
+        self.store(load(counter), convert(plus(loop.first, apply("mul", trips, loop.step)), counter.type))

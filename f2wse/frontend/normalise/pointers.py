@@ -107,12 +107,16 @@ def group_of(members: list[Storage], assumptions: Assumptions, origin: Origin) -
     return Storage(first.name, first.type, bounds, first.role, members=alike, loops=first.loops)
 
 
-def with_swaps_alike(block: Block, assumptions: Assumptions, origin: Origin) -> Block:
+def with_swaps_alike(block: Block, assumptions: Assumptions) -> Block:
     """Arrays that swap their contents get the same bounds, as the members of a group have."""
     now: dict[Storage, Storage] = {}
     for swap in (statement for statement in loopir.walk(block) if isinstance(statement, loopir.Swap)):
         model, other = (now.get(storage, storage) for storage in (swap.first, swap.second))
-        now[swap.second] = with_bounds_of(model, other, assumptions, origin)
+        now[swap.second] = with_bounds_of(model, other, assumptions, swap.origin)
+    for statement in loopir.walk(block) if now and assumptions.level_tests else ():
+        for storage in loopir.used([loopir.map_blocks(statement, lambda _: ())]):
+            if storage in now:  # the swap itself may belong to a level that does not exist
+                with_bounds_of(now[storage], storage, assumptions, statement.origin)
     return loopir.with_storages(block, {old: new for old, new in now.items() if old is not new})
 
 

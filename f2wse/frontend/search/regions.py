@@ -37,6 +37,7 @@ from f2wse.ir.refusal import Refusal
 from f2wse.loopir.nodes import Declined, source_of
 
 FINAL = (Code.PRECISION, Code.DOES_NOT_FIT, Code.DIRECTIVE)  # the nests inside would fare no better
+_BY_TILES = (Code.SUBSCRIPT, Code.SHAPE, Code.BOUNDS, Code.ALLOCATION)  # what stops a loop over them
 _ALGEBRA = "the linear algebra in it is offloaded on its own"
 _BESIDE_ITERATION = "it is one product beside an iteration, and not worth a load of the wafer"
 
@@ -71,7 +72,7 @@ class _Search:
         self.time_loops: set[Statement] = set()  # those that became regions
         self._seen: set[tuple[Scope, _Place]] = set()
         self._repeated: set[Scope] = set()
-        self._tile_counts: set[tree.Expr] = set()  # the variables that hold a number of tiles
+        self._tile_counts: set[tree.Expr] = set()  # the variables that hold a number of tiles or levels
         self._unrolled: set[Statement] = set()  # the loops over tiles or levels in regions
         self._main_loops: set[Statement] = set()  # the time loops that the main program leads to
         self._ahead: set[Statement] = set()  # those of them that the search has yet to pass
@@ -105,17 +106,13 @@ class _Search:
 
     def _is_over_tiles(self, loop: Statement) -> bool:
         """Whether it counts as far as a loop over tiles does in a region. It then repeats nothing."""
-        return loop in self._unrolled or (
-            isinstance(loop, tree.Do) and loop.counter.last in self._tile_counts
-        )
+        limits = (loop.counter.first, loop.counter.last) if isinstance(loop, tree.Do) else ()
+        return loop in self._unrolled or not self._tile_counts.isdisjoint(limits)
 
     def _leave_tile_loops(self) -> None:
         """Those of the set-up were tried as time loops, and what stopped them would only mislead."""
         for loop in filter(self._is_over_tiles, self.context.graph.positions if self._unrolled else ()):
-            if (
-                self.verdicts.code_of(loop) in (Code.SUBSCRIPT, Code.SHAPE, Code.BOUNDS)
-                and loop not in self._call_outs()
-            ):
+            if self.verdicts.code_of(loop) in _BY_TILES and loop not in self._call_outs():
                 self.verdicts.forget(loop)
                 self.verdicts.leave(loop, "it runs over tiles or levels, and not over steps", Code.NO_STENCIL)
 
@@ -201,8 +198,10 @@ class _Search:
             self.time_loops.add(loop)
             unrolled = [key[0][0] for key in candidate.decisions.tiles if isinstance(key, tuple)]
             self._unrolled.update(unrolled)
-            counts = (s.counter.last for s in unrolled if isinstance(s, tree.Do))
-            self._tile_counts.update(count for count in counts if isinstance(count, tree.Designator))
+            counters = (s.counter for s in unrolled if isinstance(s, tree.Do))
+            limits = (limit for counter in counters for limit in (counter.first, counter.last))
+            parts = (part for limit in limits for part in tree.subexpressions(limit))
+            self._tile_counts.update(part for part in parts if isinstance(part, tree.Designator))
         elif candidate.decisions.has_products and not forced:  # its products may still go one by one
             self.verdicts.forget(loop)
             self.settled.discard(loop)

@@ -74,7 +74,7 @@ class Switches:
         spare = {storage for expr in exprs for storage in _storages(expr)} - self._always if tests else ()
         if any(map(self._is_often_missing, spare)):
             return tests
-        dummies = (s for s in spare if s.rank and s.role == "host" and s.path[0].has("dummy"))
+        dummies = (s for s in spare if s.rank and s.role == "host" and s.path and s.path[0].has("dummy"))
         pays = any(storage.may_be_missing for storage in spare) or any(dummies)
         return list(filter(self._is_steady, tests)) if pays else []
 

@@ -12,6 +12,7 @@ from f2wse.loopir import nodes as loopir
 from f2wse.loopir.affine import Affine, affine
 from f2wse.loopir.guarded_stores import Level, interval_of
 from f2wse.loopir.nodes import Origin, is_invariant
+from f2wse.loopir.scaled import changes_spacing
 
 Piece = tuple[Expr, Expr]  # a condition, and the subscript where it holds
 
@@ -20,6 +21,8 @@ def pieces(
     subscript: Expr, levels: tuple[Level, ...], assumptions: Assumptions, origin: Origin
 ) -> list[Piece]:
     """The cases of its first term that has any. Their conditions leave no gap."""
+    if changes_spacing(subscript):  # its offset is compiled in, whatever chooses it
+        return []
     form = affine(subscript)
     for term, factor in form.terms.items():
         if isinstance(term, Operation) and (cases := list(_cases(term, levels, assumptions, origin))):
