@@ -11,6 +11,11 @@ def test_random_programs_match_gfortran(tmp_path):
     assert any("time loop" in outcome.offloaded for outcome in outcomes), "nothing was tested"
 
 
+def test_the_rarer_forms_are_drawn():
+    drawn = {form for number in range(200) for forms in draw(1, number).forms.values() for form in forms}
+    assert drawn >= {"levels in records", "levels in a pool", "recursive cycles", "submodules", "long steps"}
+
+
 def test_a_nudge_moves_only_thresholds():
     for number in range(100):
         own, nudged = (draw(1, number, nudge).text for nudge in (0, 5e-6))

@@ -9,5 +9,8 @@ The writer is built up in layers, each a subclass of the one before:
     statements.py   nests, array statements, boundaries, reductions, control, output and timers
     procedures.py   COMMON, optional arguments, and call-outs that reallocate
     storage.py      pools, records, buffers, the place of an extreme, and located boundaries
+    switches.py     settings that only a run knows, and tiles
+    structure.py    submodules, classes, remapped pointers, calls without source, long steps and two loops
+    levels.py       restriction, prolongation and V-cycles
     program.py      declarations, first values and output
 """

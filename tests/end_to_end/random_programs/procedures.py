@@ -40,6 +40,7 @@ class Procedure:
     declarations: list[str]
     body: list[str]
     is_external: bool = False
+    is_recursive: bool = False
 
 
 @dataclass
@@ -47,6 +48,8 @@ class Surroundings:
     """What the calls need of the main program."""
 
     procedures: list[Procedure] = field(default_factory=list)
+    units: list[str] = field(default_factory=list)  # the lines of modules and submodules
+    modules: list[str] = field(default_factory=list)  # those that the main program uses
     declarations: list[str] = field(default_factory=list)
     before: list[str] = field(default_factory=list)
     after: list[str] = field(default_factory=list)

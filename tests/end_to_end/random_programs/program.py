@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from random import Random
 
 from end_to_end.random_programs.grid import EXACT, FIELDS, indented
+from end_to_end.random_programs.levels import Levels
 from end_to_end.random_programs.procedures import LOCALS, Procedure
-from end_to_end.random_programs.storage import Storage
+from end_to_end.random_programs.structure import Structure
 from end_to_end.random_programs.switches import Switches
 
 FABRICS = (None, None, (1, 1), (2, 3), (3, 2), (5, 1), (1, 4), (4, 4))
@@ -65,7 +66,7 @@ def draw(seed: int, number: int, nudge: float = 0.0) -> Program:
     return Program(seed, number, text, arch, fabric, schedule, scales)
 
 
-class Writer(Storage, Switches):
+class Writer(Structure, Levels, Switches):
     def program(self) -> list[str]:
         loop, around = self.time_loop(), self.around
         words = set(re.findall(r"\w+", " ".join([*loop, *(x for p in around.procedures for x in p.body)])))
@@ -88,9 +89,11 @@ class Writer(Storage, Switches):
             for name in ("best", *FIELDS, *EXACT)
             if name in {*arrays, "best"}
         ]
-        main = [*shared, *LOCALS, *around.declarations, *start, *around.before, *loop, *output, *around.after]
+        main = [*(f"use {name}" for name in around.modules), *shared, *LOCALS, *around.declarations]
+        main += [*start, *around.before, *loop, *output, *around.after]
         internal = [line for p in around.procedures if not p.is_external for line in _subroutine(p, [])]
         return [
+            *around.units,
             *(module if self.home == "module" else []),
             *(
                 "program random",
@@ -156,7 +159,8 @@ class Writer(Storage, Switches):
 
 def _subroutine(procedure: Procedure, shared: list[str]) -> list[str]:
     inside = [*shared, *procedure.declarations, *procedure.body]
-    return [f"subroutine {procedure.heading}", *indented(inside), "end subroutine"]
+    heading = f"{'recursive ' * procedure.is_recursive}subroutine {procedure.heading}"
+    return [heading, *indented(inside), "end subroutine"]
 
 
 def _wrapped(line: str) -> list[str]:
