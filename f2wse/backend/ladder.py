@@ -8,7 +8,7 @@ from functools import partial
 from itertools import product
 
 from f2wse.backend.allocate.memory import SHORTEST_STRIP, WORD, Registers, allocate, field_bytes
-from f2wse.backend.arithmetic.vectorise import longest_routine
+from f2wse.backend.arithmetic.vectorise import has_routines
 from f2wse.backend.choose.choice import cheapest
 from f2wse.backend.lower.to_plan import lower
 from f2wse.backend.lower.workspace import Style
@@ -120,15 +120,15 @@ def _down(
         kind = () if placement.spacings else tuple(axis.tile == 1 for axis in placement.axes)
         has_tiles = any(axis.tile > 1 and not axis.is_local for axis in placement.axes)
         has_ghosts = has_tiles or grid.sweeps_across(placement) > 0
-        has_routines = False  # to give up what a plan does not use would change nothing
+        uses_routines = False  # to give up what a plan does not use would change nothing
         for used, style in ways:
-            is_new = (has_ghosts or style.has_ghosts) and (has_routines or style.mapped <= ways[0][1].mapped)
+            is_new = (has_ghosts or style.has_ghosts) and (uses_routines or style.mapped <= ways[0][1].mapped)
             if is_new and kind not in too_long:
                 for attempt in _in_chunks_if_need_be(used, sizes, target, placement, style):
-                    has_routines |= longest_routine(attempt.plan) > 0
+                    uses_routines |= has_routines(attempt.plan)
                     yield attempt
                 if attempt.written.code_bytes > HOPELESS * PE_BYTES + ROUTINES_BYTES * (
-                    not style.mapped and has_routines
+                    not style.mapped and uses_routines
                 ):
                     too_long.add(kind)
 

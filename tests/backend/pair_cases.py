@@ -47,6 +47,8 @@ OPERATIONS = [
     Case("x - y", np.subtract, ARITHMETIC),
     Case("x * y", np.multiply, ARITHMETIC),
     Case("x / y", np.divide, ARITHMETIC),
+    Case("x * x", lambda x, _: x * x, ARITHMETIC),
+    Case("(x + 1.0d0) * 0.25d0", lambda x, _: (x + 1) / 4, ARITHMETIC),
     Case("x * s", np.multiply, ARITHMETIC),
     Case("x / s", np.divide, ARITHMETIC),
     Case("x * 0.25d0", lambda x, _: x / 4, ARITHMETIC),
@@ -112,6 +114,28 @@ def ordinary_arguments(count, seed=0):
     return held(np.concatenate([np.asarray(part) for part in parts], axis=1))
 
 
+def moderate_trials(count):
+    """Arguments that all take the way of strip_functions.csl, up to its limits."""
+    random = np.random.default_rng(0)
+    small = random.choice([-1, 1], count) * 2 ** random.uniform(-79, 0, count)
+    wide, angles = (
+        2 ** random.uniform(-79, 79, count),
+        np.r_[random.uniform(-799, 799, count), small, -0.0, 0.0],
+    )
+    angles = np.r_[angles, random.integers(-500, 500, count) * math.pi / 2]
+    bases = np.r_[wide, 1 + small / 2, 1.0]
+    arguments = {
+        "exp(x)": np.r_[random.uniform(-54.9, 54.9, count), small, 0.0],
+        **dict.fromkeys(("sin(x)", "cos(x)"), angles),
+        **dict.fromkeys(("log(x)", "pow(x, y)"), bases),
+    }
+    for case in FUNCTIONS:
+        if case.formula in arguments:
+            x = held(arguments[case.formula])
+            most = 39.9 / (np.abs(np.rint(np.log2(np.abs(x) + SMALLEST))) + 0.5)
+            yield case, x, held(random.uniform(-1, 1, len(x)) * most)
+
+
 def special_arguments():
     others = [1.0, -1.0, 0.5, -3.0, 2.0]
     pairs = itertools.product(_SPECIAL + others, repeat=2)
@@ -131,10 +155,7 @@ def in_range(case, x, y):
     return np.where(is_outside, 1.0, x), np.where(is_outside, 1.0, y)
 
 
-def on_device(runs, folder, target=None):
-    """A run is a formula, x and y. Gives for each its results and underflow, or its fault and None."""
-    size = max(len(x) for _, x, _ in runs)
-    formulas = list(dict.fromkeys(formula for formula, _, _ in runs))
+def formula_region(formulas, size):
     lines = ["scalar in which: i32", "scalar in s: f64"]
     lines += [
         f"field {intent} {name}: f64[1:{size}]" for intent, name in (("in", "x"), ("in", "y"), ("out", "r"))
@@ -143,6 +164,13 @@ def on_device(runs, folder, target=None):
     for number, formula in enumerate(formulas):
         value = re.sub(r"\b([xy])\b", r"\1[$0]", formula)
         lines += [f"if which == {number} {{", f"apply r over [1:{size}] = {value}", "}"]
+    return region_of(1, "\n".join(lines))
+
+
+def on_device(runs, folder, target=None):
+    """A run is a formula, x and y. Gives for each its results and underflow, or its fault and None."""
+    size = max(len(x) for _, x, _ in runs)
+    formulas = list(dict.fromkeys(formula for formula, _, _ in runs))
     inputs = [
         {"which": np.int32(formulas.index(formula)), "s": np.float64(y[0])}
         | {"x": np.resize(np.float64(x), size), "y": np.resize(np.float64(y), size)}
@@ -150,7 +178,7 @@ def on_device(runs, folder, target=None):
     ]
     script = {"runs": inputs, "outputs": ["r", UNDERFLOW], "call_outs": {}}
     target = target or Target(fabric=(size // 250 + 1, 1))
-    seen = iter(emulate(region_of(1, "\n".join(lines)), folder, target, script))
+    seen = iter(emulate(formula_region(formulas, size), folder, target, script))
     return [
         (value, None) if name == "fault" else (value[: len(x)], bool(next(seen)[1]))
         for (name, value), (_, x, _) in zip(seen, runs, strict=True)

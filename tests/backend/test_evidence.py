@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from algebra import kernels
 from backend.harness import as_bytecode, region_of
+from backend.pair_cases import EXACT, FUNCTIONS, OPERATIONS, formula_region
 from backend.random_regions import random_case
 from backend.test_collectives import EVERY_KIND
 from backend.test_colours import SWEEPS, sweep
@@ -132,6 +133,10 @@ def emitted(tmp_path_factory):
     cases.append((region_of(2, SHUFFLED), Target(fabric=(2, 2))))
     timed = "field inout u: f32[1:9]\napply u over [1:9] = 1.0\ncallout 1 reads () writes () logged timed"
     cases.append((region_of(1, timed), Target()))
+    cases += [
+        (formula_region([case.formula for case in group], 90), Target(fabric=(1, 1)))
+        for group in (OPERATIONS, EXACT, FUNCTIONS[8:12])
+    ]
     library = (kernels.SPMV, kernels.SPMM, kernels.SDDMM, kernels.DENSE, kernels.solve(lower=True))
     cases += [
         (kernels.region_of(text), Target(arch, (3, 3))) for text in library for arch in ("wse2", "wse3")

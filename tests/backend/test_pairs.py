@@ -1,5 +1,6 @@
 """The arithmetic of pairs against exact results, over its whole range and at its edges."""
 
+import json
 import math
 
 import numpy as np
@@ -20,12 +21,14 @@ LOST = "a real(8) value has left the range of the device"
 
 
 def check(tried, folder, target=None):
+    """Gives whether each has underflowed."""
     results = on_device([(case.formula, x, y) for case, x, y in tried], folder, target)
     for (case, x, y), (found, underflow) in zip(tried, results, strict=True):
         assert underflow is not None, (case.formula, found)
         error = errors(case, x, y, found)
         wrong = error > case.limit
         assert not wrong.any(), (case.formula, *(each[wrong][:3] for each in (x, y, found, error)))
+    return [underflow for _, underflow in results]
 
 
 def all_trials(group, count):
@@ -51,12 +54,21 @@ def test_each_function_is_within_1e_12(part, arithmetic, monkeypatch, tmp_path):
     check(all_trials(cases.FUNCTIONS[part], 5), tmp_path)
 
 
+def test_so_are_the_functions_of_whole_vectors(monkeypatch, tmp_path):
+    monkeypatch.setenv("F2WSE_EMULATOR_ARITHMETIC", HARSH)
+    tried = list(cases.moderate_trials(100))
+    assert check(tried, tmp_path) == [False] * 5
+    cycles = json.loads((tmp_path / "stats.json").read_text())["cycles"]
+    assert cycles < 5 * 151 * 800, "they have taken the scalar way"
+
+
 def test_results_that_a_pair_holds_are_exact(tmp_path):
     whole = np.arange(1.0, 41) * 977
     wanted = {
         "x / x": whole / whole,
         "sqrt(x * x)": whole,
         "x * 7.0d0 / 7.0d0": whole,
+        "pow(x * x, 0.5d0)": whole,
         "x * y / s": whole,
         "double(int(x * y * 1000.0d0 / y))": whole * 1000,
         "mod(x * x * 16807.0d0, 2147483647.0d0)": whole * whole * 16807 % 2147483647,
@@ -86,6 +98,7 @@ BEYOND = [
     ("x * y", 1e-12, -5e-13, True),
     ("x * y", 1e-24, 1e-24, True),
     ("x * y * 1.0d30", 1e-24, 1e-24, True),
+    ("x * x", 1e-13, 1.0, True),
     ("x * 0.25d0", 2e-24, 1.0, True),
     ("x * 1.0d-22", 1e-24, 1.0, True),
     ("x / y", 1e-24, 1e24, True),

@@ -7,9 +7,9 @@ Tests of pairs run there too, so that a selection can drop whatever went wrong i
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from itertools import count
+from itertools import count, islice
 
 from f2wse.backend.arithmetic.quotients import is_power_of_two, odd_part, reciprocal
 from f2wse.backend.plan import Instruction, Paired
@@ -22,6 +22,9 @@ SHORT_DIVISOR = 2**12  # one with no more digits than this has exact products wi
 STAND_IN, STAND_INS = 2.0**128, 2**24  # a value beyond the range travels as one of so many multiples of it
 TO_INTEGER = frozenset({"int", "ifloor", "iceil", "nint"})
 _ROUTINES = frozenset({"add", "quick_add", "mul", "min", "max", "sign", "neg", "abs", "gt", "ge", "eq"})
+# The functions of strip_functions.csl, with the slots that each works in.
+STRIP_FUNCTIONS = {"exp": 2, "log": 3, "sin": 3, "cos": 3, "pow": 4}
+SHORTEST_FUNCTION = 4  # cells; scalar code is quicker for fewer
 _COMMUTING = frozenset({"add", "quick_add", "mul", "eq"})
 _ARITHMETIC = frozenset({"add", "sub", "mul", "div"})
 _PASSING = frozenset({"neg", "abs", "min", "max", "sign", "floor", "ceil"})  # these never round
@@ -97,11 +100,11 @@ def with_truths(expr: Expr) -> Expr:
     return expr
 
 
-def paired(target: Read | Reduction, formula: Expr, vector: Callable[[Expr], Read]) -> Paired:
-    """`vector` computes beforehand a part that is no pair."""
+def paired(target: Read | Reduction, formula: Expr, vector: Callable[[Expr], Read], length: int) -> Paired:
+    """`vector` computes beforehand a part that is no pair. A `length` of 0 makes functions scalar code."""
     conversion = formula.name if isinstance(formula, Op) and formula.type is not Type.DOUBLE else None
     root = _reduced(formula.args[0] if isinstance(formula, Op) and conversion else formula)
-    machine = _Machine(root, vector)
+    machine = _Machine(root, vector, STRIP_FUNCTIONS if length >= SHORTEST_FUNCTION else {})
     machine.evaluate(root)
     if conversion in TO_INTEGER:
         machine.emit("to_integers", str(conversion))
@@ -146,8 +149,9 @@ def _parts(expr: Expr) -> tuple[Expr, ...]:
 
 
 class _Machine:
-    def __init__(self, root: Expr, vector: Callable[[Expr], Read]) -> None:
+    def __init__(self, root: Expr, vector: Callable[[Expr], Read], functions: Mapping[str, int]) -> None:
         self.vector = vector
+        self.workspaces = {"div": 1, "sqrt": 1, **functions}  # the slots that these routines need
         self.instructions: list[Instruction] = []
         self.slots = 0
         self.saved: dict[Expr, int] = {}  # the slots that are in use
@@ -160,16 +164,16 @@ class _Machine:
     def emit(self, name: str, *operands: Expr | int | str) -> None:
         self.instructions.append(Instruction(name, operands))
 
-    def free_slot(self) -> int:
-        slot = next(number for number in count() if number not in self.saved.values())
-        self.slots = max(self.slots, slot + 1)
-        return slot
+    def free_slots(self, wanted: int) -> list[int]:
+        slots = list(islice((number for number in count() if number not in self.saved.values()), wanted))
+        self.slots = max(self.slots, slots[-1] + 1)
+        return slots
 
     def park(self, expr: Expr) -> None:
         """Leaves the value in a slot until its last use. If it is new, it is in the accumulator too."""
         if expr not in self.saved:
             self.compute(expr)
-            self.saved[expr] = self.free_slot()
+            (self.saved[expr],) = self.free_slots(1)
             self.emit("save", self.saved[expr])
 
     def used(self, expr: Expr) -> None:
@@ -237,8 +241,10 @@ class _Machine:
                 self.emit("select", self.saved[test])
                 self.used(test)
             case Op("mul", (a, b)) if varies(a) != varies(b):
-                self.evaluate(a if varies(a) else b)
-                self.times(b if varies(a) else a)
+                self.times(*((a, b) if varies(a) else (b, a)))
+            case Op("mul", (a, b)) if a == b:
+                self.evaluate(a, uses=2)
+                self.emit("square")
             case Op("div", (a, b)) if not varies(b):
                 self.evaluate(a)
                 self.over(b)
@@ -253,16 +259,18 @@ class _Machine:
 
     def apply(self, name: str, loop: str) -> None:
         """What has no routine for vectors is done by a loop of scalar code."""
-        if name in ("div", "sqrt"):
-            self.emit(name, self.free_slot())
+        if name in self.workspaces:
+            self.emit(name, *self.free_slots(self.workspaces[name]))
         elif name in _ROUTINES or name == "not":
             self.emit("negate_test" if name == "not" else name)
         else:
             self.emit(loop, name.removeprefix("exact_"))
 
-    def times(self, factor: Expr) -> None:
+    def times(self, vector: Expr, factor: Expr) -> None:
+        self.evaluate(vector)
         if (short := _as_single(factor)) and is_power_of_two(short):
-            self.emit("scale", short)
+            is_computed = isinstance(vector, Op) and vector.name in (*_ARITHMETIC, "quick_add")
+            self.emit("scale_safely" if is_computed and abs(short.value) < 1 else "scale", short)
         else:
             self.emit("times", factor)
 
@@ -271,7 +279,7 @@ class _Machine:
         if short and odd_part(short) < SHORT_DIVISOR and (factor := reciprocal(short)):
             self.emit("over_short", short, factor)
         else:
-            self.emit("over", divisor, self.free_slot())
+            self.emit("over", divisor, *self.free_slots(1))
 
 
 def _as_single(expr: Expr) -> Const | None:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from f2wse.backend.arithmetic.pairs import is_paired, needs_strips, paired, with_truths
+from f2wse.backend.arithmetic.pairs import STRIP_FUNCTIONS, is_paired, needs_strips, paired, with_truths
 from f2wse.backend.plan import Builtin, Fold, Mapped, Operation, Paired, Plan, kernels_of, vectors
 from f2wse.ir.nodes import Const, Expr, Op, Read, Reduction, Type
 from f2wse.ir.operators import const, op
@@ -66,6 +66,14 @@ def is_routine(operation: Operation) -> bool:
 def longest_routine(plan: Plan) -> int:
     """The longest vector that vectors.csl is given, or 0."""
     return max((k.length for k in kernels_of(plan) if any(map(is_routine, k.operations))), default=0)
+
+
+def has_routines(plan: Plan) -> bool:
+    """Whether it would be another plan with a `length` of 0."""
+    formulas = (o for kernel in kernels_of(plan) for o in kernel.operations if isinstance(o, Paired))
+    return longest_routine(plan) > 0 or any(
+        i.name in STRIP_FUNCTIONS for f in formulas for i in f.instructions
+    )
 
 
 def routine_words(plan: Plan) -> int:
@@ -133,7 +141,7 @@ class _Builder:
         return self.known[expr]
 
     def in_pairs(self, target: Read | Reduction, formula: Expr) -> None:
-        operation = paired(target, formula, lambda part: self.vector(with_truths(part)))
+        operation = paired(target, formula, lambda part: self.vector(with_truths(part)), self.length)
         self.operations.append(operation)
 
     def vector(self, expr: Expr) -> Read:

@@ -45,7 +45,13 @@ _VECTOR = {
     "quick_add": Work(11, adds=11),
     "mul": _sum(Work(25, copies=2, adds=15, others=8), _WATCH),
     "times": _sum(Work(16, copies=1, adds=7, others=7), _WATCH),
+    "square": _sum(Work(18, copies=1, adds=11, others=6), _WATCH),
     "scale": Work(3, adds=2, others=2),
+    "scale_safely": Work(1, others=2),
+    "exp": Work(320, 25, copies=45, adds=200, others=130),
+    "log": Work(380, 25, copies=50, adds=240, others=150),
+    "pow": Work(720, 55, copies=100, adds=450, others=300),
+    **dict.fromkeys(("sin", "cos"), Work(520, 40, copies=75, adds=340, others=190)),
     "div": _sum(_DIVISION, Work(11, 2, adds=5, others=6)),
     "over": _sum(_DIVISION, Work(11, copies=3)),
     "over_short": _sum(Work(12, copies=1, adds=7, others=5), _WATCH),
@@ -94,6 +100,6 @@ def work_of(instruction: Instruction, cells: int) -> Work:
         case (Const(factor),) if name == "times" and not split(factor)[1]:
             short = Work(13, copies=1, adds=6, others=4 if factor == round(factor) else 6)
             return _sum(short, _WATCH) if abs(factor) < 1 else short
-        case (Const(factor),) if name == "scale" and abs(factor) < 1:
+        case (Const(factor),) if name.startswith("scale") and abs(factor) < 1:
             return _sum(_VECTOR[name], _WATCH)
     return _VECTOR[name]

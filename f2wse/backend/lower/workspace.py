@@ -25,7 +25,7 @@ class Style:
     exact: bool = False  # every operation of the source is done, in the source's order
     lavish: bool = False  # it spends memory on every formula that no iteration of a loop changes
     frugal: bool = False  # it saves memory by fetching and computing again what it could have kept
-    mapped: bool = False  # it saves the code and memory of vectors.csl by using @map
+    mapped: bool = False  # it saves the code and memory of vectors.csl and strip_functions.csl by scalar code
     compact: bool = False  # it saves code by working on one cell at a time
     bytecode: bool = False  # it saves code by writing each kind of operation once, for an interpreter
     has_ghosts: bool = True  # if not, it saves memory by fetching shifted copies, which live only briefly

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from f2wse.backend.allocate.code_size import OPERATOR_BYTES, CodeSize
+from f2wse.backend.arithmetic.pairs import STRIP_FUNCTIONS
 from f2wse.backend.plan import Instruction, Paired, vectors
 from f2wse.backend.write.dsd_code import Dimension, product, variable
 from f2wse.backend.write.scalar_code import braced, pair_library
@@ -16,7 +17,9 @@ from f2wse.ir.nodes import Expr, Read, Type
 if TYPE_CHECKING:
     from f2wse.backend.write.kernel_code import KernelBody
 
-_WITH_INTEGER_OPERATIONS = frozenset({"mul", "times", "scale", "div", "over", "over_short", "sqrt"})
+_WITH_INTEGER_OPERATIONS = frozenset(
+    {"mul", "square", "times", "scale", "scale_safely", "div", "over", "over_short", "sqrt", "log", "pow"}
+)
 
 
 def strip_call(
@@ -29,6 +32,8 @@ def strip_call(
             return f"&{size.use(pair_library(operand), operand)}"
         return str(operand) if isinstance(operand, int) else text(operand)
 
+    if instruction.name in STRIP_FUNCTIONS:
+        size.use("elementary", instruction.name)
     if instruction.name in _WITH_INTEGER_OPERATIONS:
         size.use("probe", "integer_operations")
     arguments = [
@@ -36,7 +41,8 @@ def strip_call(
         *["&partial_f64"] * instruction.name.startswith("fold_"),
     ]
     size.add(OPERATOR_BYTES * len(arguments))
-    return f"{size.use('strip', instruction.name, variant)}({', '.join(arguments)});"
+    library = "strip_functions" if instruction.name in STRIP_FUNCTIONS else "strip"
+    return f"{size.use(library, instruction.name, variant)}({', '.join(arguments)});"
 
 
 class StripCode:

@@ -46,7 +46,7 @@ FLAGS = {
     "has_south": "y + 1 < height",
 }
 DISPATCH_TASK = 18
-PAIR_LIBRARIES = ("pair", "strip", "elementary", "pair_partials")
+PAIR_LIBRARIES = ("pair", "strip", "elementary", "strip_functions", "pair_partials")
 
 
 class Written(NamedTuple):
@@ -244,6 +244,10 @@ class _Program:
         lines += module("strip", "strip", pair="pair", **self.memory.registers._asdict()) * self.size.uses(
             "strip"
         )
+        if self.size.uses("strip_functions"):
+            lines += module(
+                "strip_functions", "strip_functions", pair="pair", elementary="elementary", strip="strip"
+            )
         lines += ['const regroup = @import_module("regroup.csl");'] * self.size.uses("regroup")
         lines += matrix_imports(self.size.uses("matrix_pairs")) * self.size.uses("matrices")
         for name, axis in self.axis_modules().items():
