@@ -87,7 +87,7 @@ FUNCTIONS = [
     ),
 ]
 
-_ENDS = [SMALLEST, LARGEST, 1e-19, 1.8e19]
+_ENDS = [SMALLEST, LARGEST, 1e-19, 1.8e19, 1.1e36]
 _HARD = [1 + 2.0**-46, 1 - 2.0**-46, 0.5, 1.0, 2.0, 3.0, 2.5 - 2.0**-40, 2**24 + 1, 2**31 - 1.75, 88.72, 55.4]
 _HARD += [math.pi / 2, math.pi, 710.0, 1e6 * math.pi, 2**0.5, 0.25]
 _SPECIAL = [0.0, -0.0, math.inf, -math.inf, math.nan]

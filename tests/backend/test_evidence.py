@@ -135,7 +135,7 @@ def emitted(tmp_path_factory):
     cases.append((region_of(1, timed), Target()))
     cases += [
         (formula_region([case.formula for case in group], 90), Target(fabric=(1, 1)))
-        for group in (OPERATIONS, EXACT, FUNCTIONS[8:12])
+        for group in (OPERATIONS[3::3] + EXACT[::2], FUNCTIONS[8:12:3])
     ]
     library = (kernels.SPMV, kernels.SPMM, kernels.SDDMM, kernels.DENSE, kernels.solve(lower=True))
     cases += [

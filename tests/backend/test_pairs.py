@@ -69,6 +69,7 @@ def test_results_that_a_pair_holds_are_exact(tmp_path):
         "sqrt(x * x)": whole,
         "x * 7.0d0 / 7.0d0": whole,
         "pow(x * x, 0.5d0)": whole,
+        "double(nint(x * -54321.0d0))": whole * -54321,
         "x * y / s": whole,
         "double(int(x * y * 1000.0d0 / y))": whole * 1000,
         "mod(x * x * 16807.0d0, 2147483647.0d0)": whole * whole * 16807 % 2147483647,

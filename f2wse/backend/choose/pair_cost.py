@@ -26,7 +26,7 @@ def _sum(*parts: Work) -> Work:
 
 
 _MOVE = Work(1.5, 1, copies=2)
-_CHECK = Work(3, 4, adds=0.5, others=1)
+_CHECK = Work(25, 8, adds=1, others=0.5)
 _COMPARE = _sum(Work(6, adds=6), _CHECK)
 _WATCH = Work(5, adds=2, others=1)  # for underflow
 _DIVISION = _sum(Work(36, 2, copies=1, adds=22, others=13), _WATCH)
@@ -39,7 +39,7 @@ _VECTOR = {
     **dict.fromkeys(("min", "max"), _EXTREMUM),
     **dict.fromkeys(("ge", "eq"), _sum(_COMPARE, Work(2, copies=2), _mapped(5))),
     **dict.fromkeys(("load_words", "from_f32"), Work(1, 0.5, copies=1)),
-    "from_i32": Work(5, others=40),
+    "from_i32": _sum(_mapped(6), _mapped(6), Work(3, adds=3)),
     "from_bool": _sum(Work(1, copies=1), _mapped(4)),
     "add": Work(20, adds=20),
     "quick_add": Work(11, adds=11),
@@ -52,12 +52,12 @@ _VECTOR = {
     "log": Work(380, 25, copies=50, adds=240, others=150),
     "pow": Work(720, 55, copies=100, adds=450, others=300),
     **dict.fromkeys(("sin", "cos"), Work(520, 40, copies=75, adds=340, others=190)),
-    "div": _sum(_DIVISION, Work(11, 2, adds=5, others=6)),
+    "div": _sum(_DIVISION, Work(14, adds=7, others=7)),
     "over": _sum(_DIVISION, Work(11, copies=3)),
     "over_short": _sum(Work(12, copies=1, adds=7, others=5), _WATCH),
     "sqrt": Work(62, 4, copies=2, adds=32, others=29),
-    "abs": _sum(_mapped(9), Work(1, copies=1)),
-    "sign": _sum(_mapped(9), _mapped(9), _mapped(9), Work(3, copies=1, adds=2)),
+    "abs": Work(4, 1, adds=4),
+    "sign": Work(7, 1, adds=7),
     "gt": _sum(_COMPARE, Work(2, copies=2)),
     "negate_test": _mapped(5),
     "select": _sum(_mapped(7), _mapped(7), Work(1, 2, adds=1)),
