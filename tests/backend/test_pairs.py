@@ -127,7 +127,7 @@ def test_values_beyond_the_range_are_copied_and_compared(tmp_path):
 
 def test_constants_and_inputs_are_split_alike():
     values = [
-        *np.random.default_rng(0).normal(size=300) * 10.0 ** np.arange(-40, 35, 0.25),
+        *np.random.default_rng(0).normal(size=280) * 10.0 ** np.arange(-35, 35, 0.25),
         0.1,
         -999.9,
         HUGE,

@@ -346,6 +346,8 @@ class _Program:
         """All PEs get the same answer, so all of them stop or none does."""
         if self.size.uses("vectors"):
             self.size.use("probe", "integer_operations")
+        if self.interface.has_flags:
+            self.size.use("probe", "rounding")
         names = sorted(call.function for call in self.size.calls if call.module == "probe")
         if not names:
             return []
