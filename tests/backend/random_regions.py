@@ -15,6 +15,12 @@ def in_double(text):
     return text.replace("f32", "f64").replace("real(", "double(")
 
 
+def in_both_kinds(text):
+    """In f64, but for the field d."""
+    text = re.sub(r"\bd\[(.*?)\]", r"double(d[\1])", in_double(text))
+    return re.sub(r"(apply d .*? = )(.*)", r"\1real(\2)", text).replace("inout d: f64", "inout d: f32")
+
+
 def random_case(seed, change=str):
     """A region and a target for it."""
     rng = random.Random(seed)

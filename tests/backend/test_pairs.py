@@ -6,13 +6,18 @@ import math
 import numpy as np
 import pytest
 from backend import pair_cases as cases
-from backend.harness import as_bytecode, compare, place, region_of
+from backend.harness import as_bytecode, compare, emulate, place, region_of, script_for
 from backend.pair_cases import errors, held, on_device, trials
+from backend.random_regions import in_double
+from backend.random_rings import random_ring
+from backend.random_waves import Nests
+from backend.test_collectives import ALONG_ONE_AXIS
 
 from f2wse.backend import compile_region
 from f2wse.backend.arithmetic.pairs import split
 from f2wse.backend.placement import Axis
 from f2wse.backend.target import Target
+from f2wse.ir.text import format_region, parse_region
 from f2wse.runtime.wafer import to_words
 
 HARSH = "unfused,flush"
@@ -173,3 +178,38 @@ def test_a_long_step_grows_by_a_few_bytes_for_each_operation(monkeypatch):
 
     as_bytecode(monkeypatch)
     assert (code_bytes(80) - code_bytes(40)) / (40 * 4) < 10
+
+
+def doubled(region):
+    return parse_region(in_double(format_region(region)))
+
+
+def test_waves(monkeypatch, tmp_path):
+    nests = Nests(4)
+    region = doubled(nests.region())
+    place(monkeypatch, *nests.axes())
+    compare(region, tmp_path)
+    assert "halo.hand_on" in (tmp_path / "pe.csl").read_text()
+
+
+def test_periodic_edges(tmp_path):
+    region, target = random_ring(1)
+    compare(doubled(region), tmp_path, target)
+
+
+def test_reductions_along_one_axis(tmp_path):
+    compare(region_of(2, in_double(ALONG_ONE_AXIS)), tmp_path, Target(fabric=(3, 2)))
+
+
+def test_reductions_of_special_values(tmp_path):
+    lines = ["field in u: f64[1:90]", *(f"scalar inout s_{how}: f64" for how in ("add", "max", "min"))]
+    lines += [f"reduce s_{how} over [1:90] by {how} = u[$0]" for how in ("add", "max", "min")]
+    region, runs = region_of(1, "\n".join(lines)), []
+    for odd in ([math.nan, 2.0], [math.inf, -3.0], [math.inf, -math.inf], [3e38, 3e38]):
+        u = np.ones(90)
+        u[[7, 70]] = odd
+        runs.append({"u": u, "s_add": 0.0, "s_max": -HUGE, "s_min": HUGE})
+    seen = [value for _, value in emulate(region, tmp_path, Target(fabric=(3, 1)), script_for(region, runs))]
+    inf, nan = math.inf, math.nan
+    np.testing.assert_array_equal(seen[:9], [nan, 2, 1, inf, inf, -3, nan, inf, -inf])
+    assert seen[9:] == [LOST]
