@@ -13,7 +13,8 @@ from f2wse.frontend.linalg.joining import products
 from f2wse.frontend.normalise.live_out import LiveOut
 from f2wse.frontend.restarts import Decisions, GiveUp, Stop, settle
 from f2wse.frontend.stages import AlongGrid, Draft
-from f2wse.frontend.to_stencil.candidate import Candidate
+from f2wse.frontend.to_stencil.candidate import SMALLEST_GRID, Candidate
+from f2wse.ir.walk import constant_shape, writes
 from f2wse.loopir.nodes import Declined
 
 Stage = Callable[[Draft], Draft | Stop | AlongGrid]
@@ -87,7 +88,15 @@ def _does_more(other: Candidate, first: Candidate) -> bool:
     if not other.decisions.has_products:
         return len(own) > len(before)
     hosted, earlier = ({s for p in each.lifted.pauses for s in p.host.statements} for each in (other, first))
-    return hosted < earlier or own > before
+    spreads = hosted <= earlier and own >= before and _whole_vectors(other) < _whole_vectors(first)
+    return hosted < earlier or own > before or spreads
+
+
+def _whole_vectors(outcome: Candidate) -> set[str]:
+    """Those that are long enough to be spread, and of which every PE computes every element."""
+    region = outcome.lifted.region
+    long = {table.name for table in region.tables if max(constant_shape(table) or (0,)) >= SMALLEST_GRID}
+    return long & writes(region.body)
 
 
 def _other_starts(
@@ -103,7 +112,9 @@ def _other_starts(
         problems = [reason for host in hosts for reason in host.reasons]
     if any(problem.code in _BY_GRID for problem in problems) and context.default_effects(statements).decided:
         yield Decisions(fixed_grid=True)
-    if outcome.decisions.sees_products and problems:
+    if outcome.decisions.sees_products and (
+        isinstance(outcome, GiveUp) or problems or _whole_vectors(outcome)
+    ):
         yield Decisions(has_products=True)
 
 

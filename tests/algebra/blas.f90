@@ -4,7 +4,7 @@
 ! returns, increments, and loops that are unrolled by hand. Conjugate gradients converge to twelve digits.
 program blas
   implicit none
-  integer, parameter :: n = 13, m = 11, k = 3
+  integer, parameter :: n = 23, m = 11, k = 3
   real(8) :: a(n + 2, n), x(n), r(n), p(n), q(n), d(m, n), e(k, n), c(m, k), rr, old, alpha
   real(8), external :: ddot
   integer :: i, j, step

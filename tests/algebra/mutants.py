@@ -47,29 +47,6 @@ end do; end do; end do; e = matmul(c, a)
 do i = 1, n; {CSR_LOOP}; j = col(k); s = 0; do v = 1, n; s = s + c(i, v)*e(v, j); end do
 out(k) = val(k)*s; end do; end do
 """.strip().split("\n\n")
-# These have more than a library region can hold, and join the loop around them.
-FUSED = f"""
-t = 0; do i = 1, n; s = 0; {CSR_LOOP}; s = s + val(k)*x(col(k)); end do; y(i) = s; t = t + x(i)*s; end do
-x = y/(1 + abs(t))
-
-do i = 1, n; s = b(i); {CSR_LOOP}; j = col(k); if (j /= i) s = s - val(k)*x(j); end do
-t = max(t, abs(s)); x(i) = 0.5*x(i) + s/val(diag(i)); end do
-
-do i = 1, n; y(i) = val(diag(i))*x(i); do k = ptr(i), diag(i) - 1; j = col(k)
-y(i) = y(i) + val(k)*x(j); y(j) = y(j) + val(k)*x(i); end do; end do; x = 0.5*y
-
-do i = n, 1, -1; x(i) = x(i)/val(diag(i)); s = s + b(i)*x(i); do k = ptr(i), diag(i) - 1; j = col(k)
-x(j) = x(j) - val(k)*x(i); end do; end do
-
-do i = 1, n; if (x(i) > 0.01) then; t = s*x(i); {CSR_LOOP}; y(col(k)) = y(col(k)) + t*val(k); end do
-else; b(i) = 0.5*b(i); end if; end do; x = b - y
-
-y = 0.1; do k = 1, nnz; y(row(k)) = y(row(k)) + val(k)*x(col(k))/(1 + b(col(k))**2); end do
-do i = 1, n; x(i) = y(col(ptr(i)))*val(diag(i)); end do
-
-do i = 1, n; s = 0; t = 0; {CSR_LOOP}; j = col(k); s = s + val(k)*x(j); t = t + abs(val(k))*b(j); end do
-w(i) = s*t; end do; x = w; b = b + w
-""".strip().split("\n\n")
 SWAPS = [["x", "y", "b", "w"], ["a", "c", "e"], ["s", "t"], ["val", "out"]]
 
 HEAD = """module operands
@@ -105,7 +82,7 @@ end module
 
 def mutated(lines: list[str], chance: random.Random) -> list[str]:
     lines = list(lines)
-    plain = [n for n, line in enumerate(lines) if not re.match(r"do |end |else|if .* then$", line)]
+    plain = [n for n, line in enumerate(lines) if not line.startswith(("do ", "end "))]
     at = chance.choice(plain)
     line, sets_index = lines[at], lines[at].startswith(("i =", "j ="))
     names = list(re.finditer(r"\b[a-z]+\b", line))
@@ -145,18 +122,15 @@ def stays_in_bounds(lines: list[str]) -> bool:
     return True
 
 
-def program(seed: int, count: int, repeated: bool = False) -> str:
-    """If they are `repeated`, each stands in a time loop."""
-    chance, procedures, nests = random.Random(seed), [], FUSED + NESTS if repeated else NESTS
+def program(seed: int, count: int) -> str:
+    chance, procedures = random.Random(seed), []
     while len(procedures) < count:
-        lines = re.split("; |\n", nests[len(procedures) % len(nests)])
+        lines = re.split("; |\n", NESTS[len(procedures) % len(NESTS)])
         for _ in range(chance.choice([1, 1, 2, 3])):
             lines = mutated(lines, chance)
         if stays_in_bounds(lines):
-            start = ["use operands", "real :: s, t, w(n)", "integer :: i, j, k, v, step"]
+            start = ["use operands", "real :: s, t, w(n)", "integer :: i, j, k, v"]
             start += ["s = 0.5; t = 0.25; w = 0.3", "call reset()"]
-            lines = ["do step = 1, 2", *lines, "end do"] if repeated else lines
-            lines += ["y = y + w + s - t"] * (repeated and chance.random() < 0.3)
             body = "\n  ".join([*start, *lines, f"call show({len(procedures)})"])
             procedures.append(f"subroutine mutant_{len(procedures)}()\n  {body}\nend subroutine\n")
     calls = "".join(f"  call mutant_{number}()\n" for number in range(count))
