@@ -4,13 +4,17 @@ Work arrays and their borders often hold garbage. A value that does not fit 32 b
 """
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from f2wse.host.protocol import Array
 from f2wse.ir import nodes as ir
+from f2wse.ir.matrices import matrix_statements
 from f2wse.ir.operators import const, op
-from f2wse.ir.walk import blocks, expressions, rewrite, subexpressions, writes
+from f2wse.ir.reference import load_matrices
+from f2wse.ir.reference_support import attribute
+from f2wse.ir.walk import blocks, expressions, reads, rewrite, subexpressions, writes
 
 Span = tuple[int, int]
 
@@ -22,15 +26,55 @@ def evaluate(expr: ir.Expr, known: Mapping[str, int]) -> int | None:
 
 
 def exposed(
-    region: ir.Region, name: str, bounds: tuple[Span, ...], sizes: Mapping[str, int], *, at_start: bool
+    region: ir.Region,
+    name: str,
+    bounds: tuple[Span, ...],
+    sizes: Mapping[str, int],
+    *,
+    at_start: bool,
+    inputs: Mapping[str, Array] | None = None,
 ) -> Array:
     """A mask over the input. It errs towards True. At a call-out, every element that is ever read counts.
 
     Beside the sizes, `sizes` may hold the values that integer scalars have when the region starts.
+    With the `inputs`, the room that is left in the arrays of a matrix does not count.
     """
     walker = _Walker(region, name, bounds, sizes, at_start)
+    if inputs is not None and (listed := _listed(region, name, inputs)) is not None:
+        walker.mask, walker.knows_matrices = listed, True
     walker.block(region.body)
     return walker.mask
+
+
+class _Watched(np.ndarray):
+    """Notes which of its elements are looked up."""
+
+    used: Array
+
+    def take(self, addresses: Any) -> Any:  # type: ignore[override]
+        self.used.flat[np.ravel(addresses)] = True
+        return np.asarray(self).take(addresses)
+
+
+def _listed(region: ir.Region, name: str, inputs: Mapping[str, Array]) -> Array | None:
+    """The elements of a table that the entries of matrices are made from, if they can be listed."""
+    if name not in reads(matrix_statements(region)) or all(table.name != name for table in region.tables):
+        return None
+    module = load_matrices(region, inputs)
+    operations = module.Operations()
+    for given, value in inputs.items():
+        operations.put(given, value)
+    try:
+        with np.errstate(all="ignore"):
+            operations.run()
+            table = getattr(operations.state, attribute(name))
+            table.data = table.data.view(_Watched)
+            table.data.used = np.zeros(table.data.shape, bool)
+            for matrix in operations.matrices.values():
+                matrix.listed(operations.state)
+    except (module.Fault, module.Obstacle):
+        return None
+    return np.asarray(table.data.used)
 
 
 class _Walker:
@@ -44,6 +88,7 @@ class _Walker:
         self.mask = np.zeros([max(high - low + 1, 0) for low, high in bounds], bool)
         self.written = np.zeros_like(self.mask)  # what is surely overwritten by now
         self.known = dict(sizes)
+        self.knows_matrices = False  # the mask has what their entries read
         self.names = {name: True}  # with the views that may stand for it, and whether they surely do
 
     def block(self, block: ir.Block) -> None:
@@ -108,6 +153,8 @@ class _Walker:
         whole = self.index([None] * len(self.bounds))
         found = []
         match statement:
+            case ir.Multiply() | ir.Prepare() if self.knows_matrices:
+                return []
             case ir.Swap(first, second) if self.names.keys() & {first, second}:
                 found.append(whole)
             case ir.Reduce(scalar) if scalar == self.name:

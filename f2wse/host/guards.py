@@ -106,8 +106,8 @@ class Guards:
         if not at_start and name in self.inputs:  # what was harmless at the start still is
             large &= value != self.inputs[name]
         if large.any() and not isinstance(self.declared[name], Size):
-            known = self.integers if at_start else self.sizes
-            large &= exposed(self.region, name, self.bounds(name), known, at_start=at_start)
+            known, inputs = (self.integers, self.inputs) if at_start else (self.sizes, None)
+            large &= exposed(self.region, name, self.bounds(name), known, at_start=at_start, inputs=inputs)
         if large.any():
             reason = f"{self.region.spelled(name)} holds {value[large][0]}, too large for 32 bits"
             raise self.refusal(Code.OVERFLOW, reason)

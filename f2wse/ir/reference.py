@@ -116,10 +116,19 @@ def _device(region: ir.Region, name: str) -> list[str]:
 
 def load_reference(region: ir.Region) -> ModuleType:
     """The module of `reference_source`, executed."""
+    return _executed(reference_source(region), region)
+
+
+def load_matrices(region: ir.Region, inputs: Collection[str]) -> ModuleType:
+    """The module of `matrices_source`, executed."""
+    return _executed(matrices_source(region, inputs), region)
+
+
+def _executed(source: str, region: ir.Region) -> ModuleType:
     module = ModuleType(f"f2wse_reference_{region.name}")
     sys.modules[module.__name__] = module  # typing.NamedTuple looks its module up
     try:
-        exec(compile(reference_source(region), f"<reference of {region.name}>", "exec"), module.__dict__)
+        exec(compile(source, f"<reference of {region.name}>", "exec"), module.__dict__)
     finally:
         del sys.modules[module.__name__]
     return module

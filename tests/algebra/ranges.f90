@@ -10,6 +10,7 @@ contains
     real(8), intent(in) :: of_matrix, of_vector
     integer :: i, j, k
     a = 0
+    val = 1d170  ! stays in the room that is left
     k = 1
     do i = 1, n
       ptr(i) = k

@@ -47,7 +47,14 @@ class Doubles:
         for name in traits.formats.keys() & inputs.keys():
             sizes = sizes_of(inputs[name])
             if (is_odd := (sizes > LARGEST_REAL) | ((sizes < SMALL) & (sizes > 0))).any():
-                used = exposed(traits.region, name, guards.bounds(name), guards.integers, at_start=True)
+                used = exposed(
+                    traits.region,
+                    name,
+                    guards.bounds(name),
+                    guards.integers,
+                    at_start=True,
+                    inputs=guards.inputs,
+                )
                 self.garbage[name] = is_odd & ~(used | traits.is_library)
         first = {name: self.cleaned(name, value) for name, value in inputs.items()}
         roots = (root for statement in traits.flow.statements for root in expressions(statement))

@@ -13,4 +13,6 @@ The writer is built up in layers, each a subclass of the one before:
     structure.py    submodules, classes, remapped pointers, calls without source, long steps and two loops
     levels.py       restriction, prolongation and V-cycles
     program.py      declarations, first values and output
+
+matrices.py is no layer: it writes a subroutine of its own, with an iteration over a matrix.
 """

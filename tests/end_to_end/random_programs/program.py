@@ -6,6 +6,7 @@ from random import Random
 
 from end_to_end.random_programs.grid import EXACT, FIELDS, indented
 from end_to_end.random_programs.levels import Levels
+from end_to_end.random_programs.matrices import Iteration
 from end_to_end.random_programs.procedures import LOCALS, Procedure
 from end_to_end.random_programs.structure import Structure
 from end_to_end.random_programs.switches import Switches
@@ -61,7 +62,10 @@ def draw(seed: int, number: int, nudge: float = 0.0) -> Program:
     arch, fabric, schedule = writer.pick("wse3", "wse2"), writer.pick(*FABRICS), writer.integer(0, 999)
     options = f"--arch {arch}" + (f" --fabric {fabric[0]}x{fabric[1]}" if fabric else "")
     heading = f"! Program {number} of seed {seed}: F2WSE_EMULATOR_SEED={schedule} f2wse run {options}"
-    text = "".join(f"{row}\n" for line in [heading, *writer.program()] for row in _wrapped(line))
+    dice = Random(f"matrices {seed} {number}")
+    iteration = Iteration(dice).subroutine("iterate") if dice.randint(1, 6) == 1 else []
+    writer.around.after += ["call iterate()"] * bool(iteration)
+    text = "".join(f"{row}\n" for line in [heading, *writer.program(), *iteration] for row in _wrapped(line))
     scales = {name: 10.0 ** writer.exponents[name] for name in FIELDS} | {"scalars": 1.0, "best": 0.0}
     return Program(seed, number, text, arch, fabric, schedule, scales)
 
