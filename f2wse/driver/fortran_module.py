@@ -25,7 +25,7 @@ RANKS = range(5)
 _PIECE = 80  # characters of a literal on one line
 
 
-def open_procedure(python: str, folder: str, stamp: str) -> str:
+def open_procedure(python: str, folder: str, stamp: str, main: str = "f2wse.host.launcher") -> str:
     """All that differs between translations. It is kept out of the module, so a change recompiles little."""
     return f"""\
 ! Where the launcher and this translation are. Written by f2wse.
@@ -35,7 +35,7 @@ recursive subroutine f2wse_open(region)
   character(*), intent(in) :: region
   character(*), parameter :: python = {_literal(python)}
   character(*), parameter :: folder = {_literal(folder)}
-  call link_open(region, python, folder, {_literal(stamp)})
+  call link_open(region, python, {_literal(main)}, folder, {_literal(stamp)})
 end subroutine f2wse_open
 """
 

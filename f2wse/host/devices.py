@@ -28,7 +28,7 @@ from f2wse.ir.nodes import Region, Source
 from f2wse.ir.reference import load_reference
 from f2wse.ir.refusal import Refusal
 from f2wse.passes.aliases import merged
-from f2wse.passes.joining import Joint, join
+from f2wse.passes.joining import Joint
 from f2wse.passes.log import MOST_WORDS, with_log
 from f2wse.passes.partial_evaluation import fix_sizes
 from f2wse.passes.pipeline import specialise
@@ -162,18 +162,22 @@ class Devices:
 
     def load(self, region: Region, sizes: Mapping[str, int], integers: Mapping[str, int]) -> MemberDevice:
         """Raises Refusal if the region cannot run with these sizes."""
-        member = self.member = member_of(region, sizes)
+        is_long = most_steps(region.body, integers) > MOST_STEPS
+        return self.load_member(member_of(region, sizes), self.logs[region.name], is_long)
+
+    def load_member(self, member: Member, log: RegionLog, is_long: bool = False) -> MemberDevice:
+        self.member = member
         if isinstance(refusal := self.prepared.get((member,)), Refusal):
             raise Refusal(refusal.code, refusal.reason, refusal.source)
         self.partners.visit(member)
-        is_long = most_steps(region.body, integers) > MOST_STEPS
         if member not in self.latest or (is_long and self.latest[1:]):
-            self._switch_to((member,) if is_long else self._group(member), self.logs[region.name])
+            self._switch_to((member,) if is_long else self._group(member), log)
         assert self.loaded
-        device, joint, log = self.loaded.device, self.loaded.joint, self.logs[region.name]
+        device, joint = self.loaded.device, self.loaded.joint
         log.pes = max(filter(None, (log.pes, device.pes)), key=math.prod, default=None)
         device.log = log
-        return MemberDevice(self.loaded, region, joint.parts[self.latest.index(member)] if joint else None)
+        part = joint.parts[self.latest.index(member)] if joint else None
+        return MemberDevice(self.loaded, member.region, part)
 
     def _group(self, member: Member) -> Group:
         """The most that can share a program with the member."""
@@ -270,17 +274,17 @@ class Devices:
                 device.abandon()
 
     def _prepare(self, group: Group) -> Program:
-        first, *others = group
-        if not others:
-            return self._compile(first.region, first.sizes)
-        regions = [region for member in group if (region := self._fixed[member])]
-        ample, frugal = join(regions), join(regions, frugal=True)
-        try:
-            return replace(self._compile(ample.region, {}), joint=ample)
-        except Refusal as refusal:
-            if refusal.code != Code.DOES_NOT_FIT or frugal == ample:
-                raise
-        return replace(self._compile(frugal.region, {}), joint=frugal)
+        misfit = None
+        for joint in self.partners.joints(group, self._without_sizes):
+            try:
+                return replace(self._compile(joint.region, {}), joint=joint)
+            except Refusal as refusal:
+                if refusal.code != Code.DOES_NOT_FIT:
+                    raise
+                misfit = refusal
+        if misfit and group[1:]:
+            raise misfit
+        return self._compile(group[0].region, group[0].sizes)
 
     def _compile(self, region: Region, sizes: Mapping[str, int]) -> Program:
         if self.name == "numpy":

@@ -1,13 +1,14 @@
 """Which regions are put on the device together, so that one load serves them all."""
 
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from f2wse.folder.manifest import UNSET, Outlook, Prediction
 from f2wse.ir.nodes import Region
+from f2wse.passes.joining import Joint, join
 
 Key = tuple[str, tuple[int, ...]]  # a region and its sizes
 
@@ -78,6 +79,13 @@ class Partners:
         predicted = [other for follower in followers for other in self._predicted(follower)]
         for group in (met + predicted, met, self.cycle):
             yield [other for other in dict.fromkeys(group) if other != member]
+
+    def joints(self, group: Sequence[Member], fixed: Callable[[Member], Region | None]) -> Iterator[Joint]:
+        """The ways to make one program of them, from the best to the smallest. `fixed` puts the sizes in."""
+        if regions := [region for member in group if group[1:] and (region := fixed(member))]:
+            yield (ample := join(regions))
+            if (frugal := join(regions, frugal=True)) != ample:
+                yield frugal
 
     def _predicted(self, name: str) -> Iterator[Member]:
         for way in self.outlooks[name].sizes:

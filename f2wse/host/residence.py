@@ -3,6 +3,7 @@
 A value is sent unless a field holds the very same bits, so nothing is assumed about what the host has done.
 """
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -46,8 +47,8 @@ class Contents:
 
     array: Array | None  # None while only the device has it
 
-    def is_same(self, other: "Contents | None") -> bool:
-        if other is None or self is other or self.array is None or other.array is None:
+    def is_same(self, other: "Contents") -> bool:
+        if self is other or self.array is None or other.array is None:
             return self is other
         a, b = (array.view(f"u{array.itemsize}") for array in (self.array, other.array))
         return a.shape == b.shape and np.array_equal(a[..., :1], b[..., :1]) and np.array_equal(a, b)
@@ -70,6 +71,12 @@ class Loaded:
         families = self.joint.families if self.joint else ()
         return name, *(other for own in families if name in own for other in own if other != name)
 
+    def _holder(self, name: str, contents: Contents) -> str | None:
+        """The field from which this one can take these contents. The very same need no comparison."""
+        held = [other for other in self.family(name) if other in self.contents]
+        held.sort(key=lambda other: self.contents[other] is not contents)
+        return next((other for other in held if contents.is_same(self.contents[other])), None)
+
     def fetch(self, wanted: Collection[Contents]) -> None:
         """Those that only this device has. It must not be paused."""
         names = {home: name for name, home in self.homes.items()}
@@ -83,19 +90,20 @@ class Loaded:
         `changed` are the fields that it will write.
         """
         held = self.contents
-        origins = {
-            name: next((other for other in self.family(name) if contents.is_same(held.get(other))), None)
-            for name, contents in wanted.items()
-        }
+        origins = {name: self._holder(name, contents) for name, contents in wanted.items()}
         moves = {name: origin for name, origin in origins.items() if origin not in (None, name) and origin}
         sent = {name: wanted[name] for name, origin in origins.items() if origin is None}
         after = {name: contents for name, contents in {**held, **wanted}.items() if name not in changed}
-        for name, contents in held.items():
-            if contents in kept and contents not in after.values():
-                spares = (n for n in self.family(name) if n not in wanted and n not in changed)
-                if spare := next((n for n in spares if after.get(n) not in kept), None):
-                    moves[spare], after[spare] = name, contents
-        self.fetch([*sent.values(), *(contents for contents in kept if contents not in after.values())])
+        copies = Counter(after.values())
+        # Where there is too little room, what only the device has comes first.
+        for name, contents in sorted(held.items(), key=lambda item: item[1].array is not None):
+            if contents in kept and not copies[contents]:
+                others = (n for n in self.family(name) if n not in wanted and n not in changed)
+                spares = (n for n in others if n not in after or after[n] not in kept or copies[after[n]] > 1)
+                if spare := next(spares, None):
+                    copies.subtract([after[spare]] if spare in after else [])
+                    moves[spare], after[spare], copies[contents] = name, contents, 1
+        self.fetch({*sent.values(), *(contents for contents in kept if not copies[contents])})
         self.contents, self.homes = after, {}
         if not sent.keys().isdisjoint(moves.values()):  # what is sent arrives before the start
             self._move(moves)

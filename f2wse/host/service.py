@@ -217,7 +217,7 @@ def _end(number: int, _: FrameType | None) -> None:
     raise SystemExit(128 + number)
 
 
-def serve(folder: str, stamp: str, requests: str, replies: str) -> int:
+def serve(folder: str, stamp: str, requests: str, replies: str, kind: type[Launcher] = Launcher) -> int:
     """Gives the launcher's exit status."""
     sys.setrecursionlimit(RECURSION_LIMIT)
     link = _take_pipes(int(requests), int(replies))
@@ -228,7 +228,7 @@ def serve(folder: str, stamp: str, requests: str, replies: str) -> int:
     launcher = None
     try:
         first = link.receive()
-        launcher = Launcher(_find_folder(Path(folder), stamp), stamp, link)
+        launcher = kind(_find_folder(Path(folder), stamp), stamp, link)
         launcher.serve(first)
     except (EOFError, BrokenPipeError):
         return 1

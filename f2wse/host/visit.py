@@ -36,6 +36,30 @@ TIME = "@"  # the program gets this at a timed call-out: the device's nanosecond
 SETTING = "?"  # before the name of a variable from which the sizes of later regions derive
 
 
+def refusal_for(error: Exception, source: Source) -> Refusal:
+    """Why the host takes over. Raises the error again if the program must stop."""
+    match error:
+        case Refusal():
+            return error
+        case DeviceFault():
+            parts = re.fullmatch(r"(.*?):([0-9]+): (.*)", str(error), re.DOTALL)
+            place = Source(parts[1], int(parts[2])) if parts else source
+            return Refusal(Code.FAULT, parts[3] if parts else str(error), place)
+        case DeviceLost():
+            return Refusal(error.code, error.reason, source)
+        case MemoryError():
+            reason = "this machine has too little memory to hand it to the device"
+            return Refusal(Code.OUT_OF_MEMORY, reason, source)
+        case InputError():
+            return Refusal(error.diagnostic.code, error.diagnostic.text, source)
+        case OSError():
+            reason = f"{error.filename or 'a temporary file'}: {error.strerror}"
+            return Refusal(Code.LAUNCHER_ERROR, reason, source)
+        case RunError():
+            raise error
+    return Refusal(Code.INTERNAL_ERROR, describe_bug(error), source)
+
+
 class Visit:
     def __init__(self, region: Region, devices: Devices, warn: Warn) -> None:
         self.region = self.source = region  # the first becomes what the device runs
@@ -176,43 +200,23 @@ class Visit:
     @contextmanager
     def or_on_host(self) -> Iterator[None]:
         """Declines the visit if anything fails."""
-        source = self.region.source
         try:
             yield
-        except Refusal as refusal:
-            self.decline(refusal)
-        except DeviceFault as fault:  # a value that was fetched is lost
-            self.decline(Refusal(Code.FAULT, str(fault), source))
-        except DeviceLost as loss:
-            self.device, failure = None, Refusal(loss.code, loss.reason, source)
-            self.devices.lose(failure)
-            self.decline(failure)
-        except MemoryError:
-            self.decline(
-                Refusal(
-                    Code.OUT_OF_MEMORY, "this machine has too little memory to hand it to the device", source
-                )
-            )
-        except InputError as error:
-            self.decline(Refusal(error.diagnostic.code, error.diagnostic.text, source))
-        except OSError as error:
-            reason = f"{error.filename or 'a temporary file'}: {error.strerror}"
-            self.decline(Refusal(Code.LAUNCHER_ERROR, reason, source))
-        except RunError:
-            raise
         except Exception as error:
-            self.decline(Refusal(Code.INTERNAL_ERROR, describe_bug(error), source))
+            refusal = refusal_for(error, self.region.source)
+            if isinstance(error, DeviceLost):
+                self.device = None
+                self.devices.lose(refusal)
+            self.decline(refusal)
 
     def _run(self) -> int:
         self.journal.save()
         device = self.device = self.device or self._start()
         try:
             number = device.run()
-        except DeviceFault as fault:
+        except DeviceFault:
             self.device = None  # it is ready to start again
-            parts = re.fullmatch(r"(.*?):([0-9]+): (.*)", str(fault), re.DOTALL)
-            source = Source(parts[1], int(parts[2])) if parts else self.region.source
-            raise Refusal(Code.FAULT, parts[3] if parts else str(fault), source) from None
+            raise
         # All is fetched before the program hears of any, so it never takes half, nor what is past the range.
         self.device = device if number else None
         names = self.call_outs[number].reads if number else self.guards.having(Intent.OUT, Intent.INOUT)

@@ -61,6 +61,17 @@ def join(regions: Sequence[ir.Region], frugal: bool = False) -> Joint:
     return Joint(_with_moves(joiner.whole, families), parts, families)
 
 
+def join_with_pool(regions: Sequence[ir.Region], spares: int) -> Joint:
+    """A frugal one with moves, and so many more fields of each form, which keep what the members do not use."""
+    joiner = _Joiner(regions, frugal=True)
+    parts = tuple(joiner.add(number, region) for number, region in enumerate(regions, 1))
+    forms = dict.fromkeys(_form(field) for field in _movable(joiner.whole))
+    more = (replace(form, name=joiner.names.fresh("spare")) for form in forms for _ in range(spares))
+    whole = replace(joiner.whole, fields=(*joiner.whole.fields, *more))
+    families = _families(whole)
+    return Joint(_with_moves(whole, families), parts, families)
+
+
 def is_joint(region: ir.Region) -> bool:
     return any(scalar.name == MEMBER for scalar in region.scalars)
 
@@ -152,17 +163,22 @@ def _renamed(node: Node, names: Mapping[str, str]) -> Node:
 # Moves
 
 
-def _families(region: ir.Region) -> tuple[tuple[str, ...], ...]:
+def _movable(region: ir.Region) -> list[ir.Field]:
     everything = list(statements(region.body))
     counters = {s.counter: span for s in everything if isinstance(s, ir.Loop) and (span := counter_span(s))}
     cells: Cells = {}
     for box in (s.box for s in everything if isinstance(s, ir.Apply | ir.Reduce)):
         spans = ((axis, reach(extent, counters)) for axis, extent in enumerate(box) if extent)
         cells = hull(cells, {axis: (s[0] - _MARGIN, s[1] + _MARGIN) for axis, s in spans if s})
+    return [
+        field for field in region.fields if volume(bounds_of(field)) and contains(cells, bounds_of(field))
+    ]
+
+
+def _families(region: ir.Region) -> tuple[tuple[str, ...], ...]:
     alike: dict[ir.Field, list[str]] = defaultdict(list)
-    for field in region.fields:
-        if volume(bounds_of(field)) and contains(cells, bounds_of(field)):
-            alike[_form(field)].append(field.name)
+    for field in _movable(region):
+        alike[_form(field)].append(field.name)
     return tuple(tuple(family) for family in alike.values() if family[1:])
 
 

@@ -94,7 +94,7 @@ module f2wse_link
   !$ use omp_lib, only: omp_in_parallel
   implicit none
   private
-  public :: link_open, link_wanted, link_put, link_get, link_run, link_decline, link_close
+  public :: link_open, link_wanted, link_put, link_get, link_run, link_decline, link_close, link_fetch
   public :: link_enter, link_leave, link_locate, link_skip, link_replaying, link_meet, link_resume, link_step
 
   integer, parameter :: long = c_int64_t
@@ -132,8 +132,9 @@ module f2wse_link
 contains
 
   ! `python` and `folder` are where they were at translation; `stamp` identifies that translation.
-  recursive subroutine link_open(region, python, folder, stamp)
-    character(*), intent(in) :: region, python, folder, stamp
+  ! `main` is the launcher's Python module.
+  recursive subroutine link_open(region, python, main, folder, stamp)
+    character(*), intent(in) :: region, python, main, folder, stamp
     if (threaded()) then
       !$omp critical (f2wse_threads)
       if (.not. allocated(missed)) then
@@ -144,7 +145,7 @@ contains
       !$omp end critical (f2wse_threads)
       return
     end if
-    if (launcher == 0) call start(python, folder, stamp)
+    if (launcher == 0) call start(python, main, folder, stamp)
     depth = depth + 1
     locating = .false.
     call request(do_open, region, layout())
@@ -184,6 +185,20 @@ contains
     call request(do_get, name, described(class, bytes, extents, corners))
     ignored = reply()
   end subroutine link_get
+
+  ! Outside any region: the launcher fills the buffer with the array that it holds for the address `start`.
+  recursive logical function link_fetch(start, buffer, bytes) result(has_arrived)
+    type(c_ptr), value :: start, buffer
+    integer(long), intent(in) :: bytes
+    type(layout) :: array
+    has_arrived = .false.
+    if (ended) return
+    array = layout(ichar('i'), 1, 1, address_of(buffer))
+    array%extents(1) = bytes
+    array%strides(1) = 1
+    call request(do_get, trim(decimal(address_of(start))), array)
+    has_arrived = reply() == 0
+  end function link_fetch
 
   recursive integer(long) function link_run() result(status)
     status = on_host
@@ -278,8 +293,8 @@ contains
     !$ threaded = omp_in_parallel()
   end function threaded
 
-  recursive subroutine start(python, folder, stamp)
-    character(*), intent(in) :: python, folder, stamp
+  recursive subroutine start(python, main, folder, stamp)
+    character(*), intent(in) :: python, main, folder, stamp
     integer(c_int) :: down(2), up(2), ignored
     integer :: length, at, n
     character(kind=c_char), allocatable, target, save :: words(:)  ! else -fno-automatic leaves them undefined
@@ -302,8 +317,8 @@ contains
     end if
 
     ! -P keeps the program's working folder off Python's import path.
-    line = word(interpreter) // word('-P') // word('-m') // word('f2wse.host.launcher') // word(folder) &
-        // word(stamp) // word(trim(decimal(int(down(1))))) // word(trim(decimal(int(up(2)))))
+    line = word(interpreter) // word('-P') // word('-m') // word(main) // word(folder) &
+        // word(stamp) // word(trim(decimal(int(down(1), long)))) // word(trim(decimal(int(up(2), long))))
     allocate (words(len(line)))
     argv = c_null_ptr
     argv(1) = c_loc(words(1))
@@ -492,9 +507,9 @@ contains
     if (status == resigned .and. bound == 0) then
       alone = .true.
     else if (signal /= 0) then
-      call give_up('the launcher was killed by signal ' // trim(decimal(signal)))
+      call give_up('the launcher was killed by signal ' // trim(decimal(int(signal, long))))
     else
-      call give_up('the launcher ended with status ' // trim(decimal(status)))
+      call give_up('the launcher ended with status ' // trim(decimal(int(status, long))))
     end if
     wanted = .false.
   end subroutine lost
@@ -536,9 +551,9 @@ contains
 
   ! Padded with blanks, since gfortran loses the length of an allocatable result under -fno-automatic.
   recursive function decimal(number) result(digits)
-    integer, intent(in) :: number
+    integer(long), intent(in) :: number
     character(20) :: digits
-    digits = achar(iachar('0') + mod(number, 10))
+    digits = achar(iachar('0') + mod(number, 10_long))
     if (number >= 10) digits = trim(decimal(number / 10)) // digits
   end function decimal
 
