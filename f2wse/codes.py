@@ -491,6 +491,12 @@ class Code(StrEnum):
         "Offload the loop around them.",
     )
 
+    ALGORITHM = (
+        "algorithm",
+        Topic.PORT,
+        "PSyclone cannot make a PSy layer from the algorithm file",
+        "Give the folders with its kernels, and see what PSyclone says.",
+    )
     BASIS_FUNCTIONS = (
         "basis-functions",
         Topic.PORT,

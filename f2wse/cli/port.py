@@ -10,8 +10,13 @@ import typer
 from f2wse.cli import options as o
 from f2wse.folder.options import Options
 
+_NOTHING = "f2wse: error: nothing was ported [nothing-offloaded]"
+
 Paths = Annotated[
-    list[Path], typer.Argument(metavar="PATH...", help="Kernel files, or folders to search.", readable=False)
+    list[Path],
+    typer.Argument(
+        metavar="PATH...", help="Kernel files, folders to search, and algorithm files (.x90).", readable=False
+    ),
 ]
 Jobs = Annotated[
     int | None,
@@ -38,6 +43,15 @@ Spaces = Annotated[
         help="The actual spaces of an invoke, as in any_space_1=w3,any_space_2=w2; may be repeated.",
     ),
 ]
+NoDm = Annotated[
+    bool, typer.Option("-nodm", help="For algorithms: as for psyclone, write no code for distributed memory.")
+]
+Layers = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--psy", metavar="FILE", help="For algorithms: a hand-written PSy layer to port too; may be repeated."
+    ),
+]
 
 
 def _spaces(text: str) -> dict[str, str]:
@@ -61,13 +75,16 @@ def port(
     check: Check = False,
     stencil_depth: Depth = None,
     spaces: Spaces = None,
+    nodm: NoDm = False,
+    psy: Layers = None,
     *,
     options: Options,
 ) -> None:
-    """Port the PSyclone kernels of LFRic and GOcean in a batch."""
+    """Port LFRic's algorithms, or the PSyclone kernels of LFRic and GOcean in a batch."""
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
+    from f2wse.psyclone.algorithm.port import Request, is_algorithm, port_algorithms
     from f2wse.psyclone.batch.outcomes import JSON_NAME, notes, printable, tables
     from f2wse.psyclone.batch.run import port_all
     from f2wse.psyclone.porter import Choices
@@ -76,6 +93,17 @@ def port(
         raise typer.BadParameter(
             "kernels are read in free form, and preprocessed if their suffix is in capitals"
         )
+    if any(map(is_algorithm, paths)):
+        if check or spaces:
+            raise typer.BadParameter("--check and --spaces are for kernels, and not for algorithm files")
+        choices = Choices(options, tuple(stencil_depth or ()))
+        ported = port_algorithms(Request(paths, psy or (), not nodm), output, choices)
+        is_in_vain = options.strict and not ported.invokes
+        for note in [*ported.notes, *[_NOTHING] * is_in_vain]:
+            print(printable(str(note)), file=sys.stderr)
+        raise typer.Exit(is_in_vain)
+    if nodm or psy:
+        raise typer.BadParameter("-nodm and --psy need an algorithm file (.x90) among the paths")
     messages = Console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     try:
@@ -107,7 +135,7 @@ def port(
         f"{k.where}: warning: {k.reason} [{k.code}]" for k in batch.outcomes if k.kind == "unreadable"
     )
     nothing = options.strict and not any(outcome.routine for outcome in batch.outcomes)
-    problems += ["f2wse: error: nothing was ported [nothing-offloaded]"] if nothing else []
+    problems += [_NOTHING] if nothing else []
     for problem in dict.fromkeys(problems):
         print(printable(problem), file=sys.stderr)
     raise typer.Exit(1 if wrong or nothing else 0)

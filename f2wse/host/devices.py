@@ -2,16 +2,17 @@
 
 import json
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from f2wse.codes import Code
+from f2wse.diagnostics import describe_bug
 from f2wse.folder.errors import DeviceFault, DeviceLost
 from f2wse.folder.manifest import Manifest
 from f2wse.folder.options import Settings
@@ -28,7 +29,8 @@ from f2wse.ir.nodes import Region, Source
 from f2wse.ir.reference import load_reference
 from f2wse.ir.refusal import Refusal
 from f2wse.passes.aliases import merged
-from f2wse.passes.joining import Joint
+from f2wse.passes.cells import Cells, bounds_of, hull, integer, volume
+from f2wse.passes.joining import FILLED, TAKEN, Joint
 from f2wse.passes.log import MOST_WORDS, with_log
 from f2wse.passes.partial_evaluation import fix_sizes
 from f2wse.passes.pipeline import specialise
@@ -46,6 +48,7 @@ NOWHERE = Source("f2wse", 0)
 # turn, that many of those stay alive; `loads` still counts what a wafer would need.
 MOST_EMULATORS = 16
 MOST_STEPS = 10**6  # of a visit that shares its program. A longer one gains more from a placement of its own
+MOST_GROWTH, SMALL_GRID = 16, 2**22  # of a joint program's points, beside the largest grid so far
 MOST_MISFITS = 8  # groups that are tried in vain, since each takes as long as many compiles
 
 
@@ -71,9 +74,12 @@ class NumpyDevice:
         self.log = log
         self.pes: tuple[int, int] | None = None
         self.homes: Mapping[str, str] | None = {}
+        self.most_moves = next((integer(t.bounds[0].high) for t in region.tables if t.name == TAKEN), 0)
 
     def put(self, name: str, value: Any) -> None:
         self.log.bytes_to_device += _bytes(value)
+        if name in (TAKEN, FILLED):
+            value = np.pad(value, (0, self.most_moves - value.size))
         self.reference.put(name, value)
 
     def get(self, name: str) -> Any:
@@ -183,7 +189,7 @@ class Devices:
         """The most that can share a program with the member."""
         for others in self.partners.groups(member):
             if others and self._without_sizes(member):
-                wanted = {member, *filter(self._without_sizes, others)}
+                wanted = self._of_like_size([member, *others])
                 group = tuple(sorted(wanted, key=lambda each: each.key))
                 misfits = [g for g, made in self.prepared.items() if g[1:] and isinstance(made, Refusal)]
                 is_hopeless = any(wanted.issuperset(g) for g in misfits) or len(misfits) >= MOST_MISFITS
@@ -192,6 +198,22 @@ class Devices:
                     return group
         made = (g for g, program in self.prepared.items() if member in g and isinstance(program, Program))
         return max(made, key=len, default=(member,))
+
+    def _of_like_size(self, members: Sequence[Member]) -> set[Member]:
+        """All members work on one grid, so one that would blow it up is left out. It may be a wrong guess."""
+        whole: Cells = {}
+        grids = {
+            member: reduce(hull, map(bounds_of, region.fields), whole)
+            for member in members
+            if (region := self._without_sizes(member))
+        }
+        largest = max(volume(grid) for member, grid in grids.items() if member in self.partners.seen)
+        chosen = set()
+        for member, grid in grids.items():
+            if volume(hull(whole, grid)) <= max(MOST_GROWTH * largest, SMALL_GRID):
+                chosen.add(member)
+                whole = hull(whole, grid)
+        return chosen
 
     def _without_sizes(self, member: Member) -> Region | None:
         """None if it cannot share a program."""
@@ -210,6 +232,10 @@ class Devices:
                 self.prepared[group] = self._prepare(group)
             except Refusal as refusal:
                 self.prepared[group] = refusal
+            except Exception as error:  # no partner may keep a region from its own program
+                if not group[1:]:
+                    raise
+                self.prepared[group] = Refusal(Code.INTERNAL_ERROR, describe_bug(error), NOWHERE)
         return self.prepared[group]
 
     def _switch_to(self, group: Group, log: RegionLog) -> None:

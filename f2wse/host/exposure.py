@@ -18,6 +18,8 @@ from f2wse.ir.walk import blocks, expressions, reads, rewrite, subexpressions, w
 
 Span = tuple[int, int]
 
+LONGEST_SWEEP = 500
+
 
 def evaluate(expr: ir.Expr, known: Mapping[str, int]) -> int | None:
     """The value of an integer expression, if these integers decide it."""
@@ -77,6 +79,20 @@ def _listed(region: ir.Region, name: str, inputs: Mapping[str, Array]) -> Array 
     return np.asarray(table.data.used)
 
 
+def is_overwritten(region: ir.Region, field: ir.Field, sizes: Mapping[str, int]) -> bool:
+    """Whether the region surely sets all of it, and uses nothing that it held. It errs towards False."""
+    lows, highs = ([evaluate(getattr(r, end), sizes) for r in field.bounds] for end in ("low", "high"))
+    bounds = tuple(
+        (low, high) for low, high in zip(lows, highs, strict=True) if low is not None and high is not None
+    )
+    if len(bounds) < len(field.bounds):
+        return False
+    walker = _Walker(region, field.name, bounds, sizes, at_start=True)
+    walker.follows_sweeps = True
+    walker.block(region.body)
+    return bool(walker.written.all() and not walker.mask.any())
+
+
 class _Walker:
     """Follows the integers that it can, since they tell which array a view stands for in the first step."""
 
@@ -89,6 +105,7 @@ class _Walker:
         self.written = np.zeros_like(self.mask)  # what is surely overwritten by now
         self.known = dict(sizes)
         self.knows_matrices = False  # the mask has what their entries read
+        self.follows_sweeps = False  # through each of their iterations
         self.names = {name: True}  # with the views that may stand for it, and whether they surely do
 
     def block(self, block: ir.Block) -> None:
@@ -103,6 +120,10 @@ class _Walker:
                     self.block(body)
                 case ir.If():
                     self.branch(statement)
+                case ir.Loop() if self.follows_sweeps and (counts := self.sweep(statement)):
+                    for self.known[statement.counter] in counts:
+                        self.block(statement.body)
+                    self.forget(statement)
                 case ir.Loop() | ir.While():
                     self.loop(statement)
                 case ir.Assign(ir.Var(name, ir.Type.INT), value) if (
@@ -111,6 +132,14 @@ class _Walker:
                     self.known[name] = number
                 case _:
                     self.forget(statement)
+
+    def sweep(self, loop: ir.Loop) -> range | None:
+        """The values of its counter, if they are few and known, and it holds only stores."""
+        first, last, step = (evaluate(end, self.known) for end in (loop.first, loop.last, loop.step))
+        if first is None or last is None or not step or abs(last - first) > LONGEST_SWEEP:
+            return None
+        is_plain = all(isinstance(s, ir.Apply | ir.Assign | ir.Temp) for s in loop.body)
+        return range(first, last + (1 if step > 0 else -1), step) if is_plain else None
 
     def forget(self, statement: ir.Statement) -> None:
         changed = writes([statement])

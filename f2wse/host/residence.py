@@ -27,7 +27,8 @@ class Device(Protocol):
     # None if a start does not keep the fields.
     homes: Mapping[str, str] | None
 
-    def put(self, name: str, value: Any) -> None: ...
+    def put(self, name: str, value: Any) -> None:
+        """The tables of a move are given only as far as it reads them."""
 
     def get(self, name: str) -> Any: ...
 
@@ -120,9 +121,7 @@ class Loaded:
         steps, numbers = move_steps(moves), [None, *self.joint.movable]
         self.device.put(STEPS, np.int32(len(steps)))
         for table, names in zip((TAKEN, FILLED), zip(*steps, strict=True), strict=False):
-            entries = np.zeros(2 * len(self.joint.movable), np.int32)
-            entries[: len(names)] = list(map(numbers.index, names))
-            self.device.put(table, entries)
+            self.device.put(table, np.array(list(map(numbers.index, names)), np.int32))
 
     def has_finished(self) -> None:
         """Only fields that were written can have changed buffers, and nothing is known of those yet."""

@@ -62,7 +62,7 @@ def join(regions: Sequence[ir.Region], frugal: bool = False) -> Joint:
 
 
 def join_with_pool(regions: Sequence[ir.Region], spares: int) -> Joint:
-    """A frugal one with moves, and so many more fields of each form, which keep what the members do not use."""
+    """A frugal one with moves, and with spare fields of each form for what the members do not use."""
     joiner = _Joiner(regions, frugal=True)
     parts = tuple(joiner.add(number, region) for number, region in enumerate(regions, 1))
     forms = dict.fromkeys(_form(field) for field in _movable(joiner.whole))
@@ -188,6 +188,9 @@ def _with_moves(region: ir.Region, families: Sequence[Sequence[str]]) -> ir.Regi
     names, at, declared = Names(region), region.source, {field.name: field for field in region.fields}
     numbers = {name: n for n, name in enumerate((name for family in families for name in family), 1)}
 
+    def entry(table: str) -> ir.Element:
+        return ir.Element(table, (ir.Var(_STEP, Type.INT),), Type.INT)
+
     def steps(family: Sequence[str]) -> Iterator[ir.Statement]:
         like = declared[family[0]]
         hand, before = names.fresh("f2wse_in_hand"), names.fresh("f2wse_before")
@@ -196,8 +199,11 @@ def _with_moves(region: ir.Region, families: Sequence[Sequence[str]]) -> ir.Regi
             return ir.Apply(target, box_of(bounds_of(like), region.rank), here(origin, like.axes, like), at)
 
         def if_listed(table: str, name: str, store: ir.Apply) -> ir.If:
-            entry = ir.Element(table, (ir.Var(_STEP, Type.INT),), Type.INT)
-            return ir.If(op("eq", entry, const(numbers[name])), (store,), (), at)
+            return ir.If(op("eq", entry(table), const(numbers[name])), (store,), (), at)
+
+        def is_own(table: str) -> ir.Expr:
+            low, high = (const(numbers[family[end]]) for end in (0, -1))
+            return op("and", op("le", low, entry(table)), op("le", entry(table), high))
 
         body: ir.Block = (
             ir.Temp(before, like.type, like.axes, at),
@@ -209,7 +215,8 @@ def _with_moves(region: ir.Region, families: Sequence[Sequence[str]]) -> ir.Regi
         yield ir.Temp(hand, like.type, like.axes, at)
         yield ir.Apply(hand, box_of(bounds_of(like), region.rank), here(like.name, like.axes, like), at)
         leave = ir.If(op("not", is_due), (ir.Exit("moves", at),), (), at)
-        yield ir.Loop("moves", _STEP, const(1), const(2 * len(numbers)), const(1), (leave, *body), at)
+        step = ir.If(op("or", is_own(TAKEN), is_own(FILLED)), body, (), at)
+        yield ir.Loop("moves", _STEP, const(1), const(2 * len(numbers)), const(1), (leave, step), at)
 
     has_moves = op("gt", ir.Var(STEPS, Type.INT), const(0))
     moves = ir.If(has_moves, tuple(step for family in families for step in steps(family)), (), at)
@@ -230,7 +237,8 @@ def move_steps(wanted: Mapping[str, str]) -> list[tuple[str | None, str | None]]
     steps: list[tuple[str | None, str | None]] = []
     while left:
         if free := next((target for target in left if target not in left.values()), None):
-            steps += [(left.pop(free), None), (None, free)]
+            filled = steps.pop()[1] if steps else None  # the last step has taken nothing yet
+            steps += [(left.pop(free), filled), (None, free)]
             continue
         # Only cycles are left. Each field of one is taken up in the step that fills it.
         takers = {origin: target for target, origin in left.items()}

@@ -136,15 +136,20 @@ class Porter:
         with self._in_users_terms([dummy.name for dummy in dummies if dummy.type == UNKNOWN]):
             return Signature(tuple(bind(self.metadata, procedure)), skips_owned_cells(self.metadata))
 
+    def inlined(self, procedure: Scope) -> Inlined:
+        if procedure not in self._inlined:
+            arguments = self.signature(procedure).arguments
+            with self._in_users_terms():
+                self._inlined[procedure] = inline(self._program[0], procedure, arguments)
+        return self._inlined[procedure]
+
     def routine(self, procedure: Scope, name: str, case: Case) -> GridRoutine:
         """The kernel as loops over whole arrays."""
-        arguments = self.signature(procedure).arguments
+        inlined = self.inlined(procedure)
         with self._in_users_terms():
-            if procedure not in self._inlined:
-                self._inlined[procedure] = inline(self._program[0], procedure, arguments)
             while True:
                 try:
-                    return grid_routine(name, rewrite(self._inlined[procedure], case))
+                    return grid_routine(name, rewrite(inlined, case))
                 except TooFewDofs as found:
                     if not (actual := with_more_dofs(self.metadata, found.least)):
                         raise
@@ -157,7 +162,7 @@ class Porter:
             return self._read()
 
     def port(self, stem: str) -> Port:
-        context, procedures = self._program
+        procedures = self.procedures()
         suffixes = [f"_{number}" for number in range(1, len(procedures) + 1)] if procedures[1:] else [""]
         bodies = [
             body
@@ -166,9 +171,7 @@ class Porter:
         ]
         if not any(body.routine for body in bodies):
             raise next(body.refusal for body in bodies if body.refusal)
-        self.files[f"{makefile.SOURCES}/{stem}_wse_mod.f90"] = self._replacement(
-            stem, bodies, context
-        ).encode()
+        self.files[f"{makefile.SOURCES}/{stem}_wse_mod.f90"] = self._replacement(stem, bodies).encode()
         accessors = self._accessors(bodies)
         paths = {module.name: module.path for module in self.gathering.needed}
         return Port(
@@ -319,14 +322,14 @@ class Porter:
         source = rewritten.source_of((diagnostic.deciding or diagnostic.source).line)
         return Refusal(diagnostic.code, diagnostic.reason or diagnostic.text, source or self.metadata.source)
 
-    def _replacement(self, stem: str, bodies: list[Body], context: Context) -> str:
+    def _replacement(self, stem: str, bodies: list[Body]) -> str:
         metadata, name = self.metadata, f"{stem}_wse"
         lines = ["use f2wse_mesh", f"use {metadata.module}, only: {metadata.procedure}"]
         lines += (
             f"use {body.routine.name}_mod, only: {body.routine.name}" for body in bodies if body.routine
         )
         lines += ["implicit none", "private", f"public :: {name}"]
-        assumed = self._assumed(context)
+        assumed = self.assumed()
         specifics = {name: list(group) for name, group in groupby(bodies, lambda body: body.name)}
         if len(specifics) > 1:
             lines += [
@@ -353,8 +356,9 @@ class Porter:
             ]
         )
 
-    def _assumed(self, context: Context) -> list[Symbol]:
+    def assumed(self) -> list[Symbol]:
         """The real constants of stand-ins. Versions of LFRic differ in them, and so do its builds."""
+        context = self._program[0]
         own = stand_ins(self.metadata.api).values()
         modules = {module.name for module in self.gathering.needed if module.path in own}
         units = (unit for unit in context.program.units if unit.kind == "module" and unit.name in modules)

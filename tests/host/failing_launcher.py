@@ -1,10 +1,11 @@
 """Stands in for the launcher's Python. Its device numpy dies in the launch that FAILING_LAUNCH counts to."""
 
 import os
+import runpy
 import sys
 
 from f2wse.folder.errors import DeviceLost
-from f2wse.host import devices, launcher
+from f2wse.host import devices
 
 
 class Mortal(devices.NumpyDevice):
@@ -16,4 +17,5 @@ class Mortal(devices.NumpyDevice):
 
 
 devices.NumpyDevice = Mortal
-sys.exit(launcher.main(*sys.argv[-4:]))
+del sys.argv[:-5]  # the launcher's module and its arguments are left
+runpy.run_module(sys.argv[0], run_name="__main__")

@@ -80,7 +80,7 @@ def scan(paths: Sequence[Path], include_dirs: Sequence[Path]) -> FileIndex:
         if path.name == ROSE_METADATA:
             rose.append(path)
             continue
-        info = _file_info(path, include_dirs)
+        info = file_info(path, include_dirs)
         for name in info.modules:
             modules.setdefault(name, []).append(info)
         if info.has_kernel and resolved in own:
@@ -101,7 +101,7 @@ def _files(paths: Iterable[Path]) -> Iterator[Path]:
             yield from (Path(folder, name) for name in sorted(wanted))
 
 
-def _file_info(path: Path, include_dirs: Sequence[Path]) -> FileInfo:
+def file_info(path: Path, include_dirs: Sequence[Path]) -> FileInfo:
     text = _text(path)
     if text is None or "\0" in text:  # it may hold a kernel, so the reader must get to report it
         return FileInfo(path, "", 0, (), frozenset(), has_kernel=True)

@@ -1,0 +1,1 @@
+"""Run time for LFRic's algorithms: specialises each invoke to its fields, and keeps those on the device."""
