@@ -7,7 +7,7 @@ from end_to_end.random_programs.procedures import LOCALS, Procedure
 from end_to_end.random_programs.statements import tagged
 from end_to_end.random_programs.storage import Storage
 
-LONG_STEP = 180  # statements, whose straight code is too much for a PE
+LONG_STEP = 120  # statements, whose straight code is too much for a PE
 
 
 class Structure(Storage):
@@ -37,6 +37,7 @@ class Structure(Storage):
         for number in range(LONG_STEP):
             new, old = (first, second)[:: 1 if number % 2 else -1]
             change = f"0.0{100 + number} * ({self.near(old)} * {self.at('q')} - {self.at(new)})"
+            change += f" / (1 + abs({self.near(old)} - {self.near(old)}))"
             lines.append(
                 tagged(f"{self.at(new)} = {self.at(new)} + {change} - 0.01 * {self.at(old)}", {"long steps"})
             )
