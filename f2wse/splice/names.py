@@ -189,7 +189,7 @@ class Names:
     def _formula(self, storage: Storage, formula: Expr) -> str:
         if storage not in self._pointers:
             text = self.expr(formula)
-            self._pointers[storage] = self.project.local(self.site, storage.name, storage.type)
+            self._pointers[storage] = self.project.local(self.site, "size", storage.type)
             self._prelude.append(f"{self._pointers[storage]} = {text}")
         return self._pointers[storage]
 

@@ -39,6 +39,7 @@ from f2wse.loopir.sequences import base_of
 LARGEST_KNOWN = 60  # nodes in an expression that stands in for a variable
 LARGEST_SIZE = 300  # the same for the size of a level, which is worked out from those of all finer ones
 LARGEST_SPELT = 20  # nodes in the size of a level, beyond which it gets a name
+LONGEST_FORMULA = 60  # characters of that name
 LONGEST_UNROLLED = 32
 MOST_STATEMENTS = 20_000
 
@@ -188,19 +189,21 @@ class Builder:
 
     def learn(self, storage: Storage, value: Expr) -> None:
         self.known.pop(storage, None)
-        value = self._abridged(value, storage.name) if self.has_levels else value
+        value = self._abridged(value) if self.has_levels else value
         lasts = is_invariant(value) or (self.is_steady(value) and storage.type.base != "real")
         is_size = self.has_levels and storage.type.base != "real" and is_invariant(value)
         if lasts and sum(1 for _ in nodes(value)) <= (LARGEST_SIZE if is_size else LARGEST_KNOWN):
             self.known[storage] = value
             self.names.setdefault(value, storage.name)
 
-    def _abridged(self, value: Expr, name: str) -> Expr:
+    def _abridged(self, value: Expr) -> Expr:
         """Each level's size and place follow from those of the last, so they would grow without end."""
         parts = list(nodes(value))
         if value.type != INTEGER or len(parts) <= LARGEST_SPELT or not all(map(_is_always_safe, parts)):
             return value
         if value not in self._formulas:
+            text = loopir.show(value)  # a variable's name would pass for that variable, as with --set
+            name = f"({text if len(text) <= LONGEST_FORMULA else f'{text[:LONGEST_FORMULA]}...'})"
             self._formulas[value] = load(Storage(name, INTEGER, invariant=True, formula=value))
         return self._formulas[value]
 

@@ -133,7 +133,7 @@ class Interface:
         match expr:
             case Operation("select", (test, Literal(1), Literal(0))) if expr not in self.expander.names:
                 return stem if (stem := _test_stem(test))[:1].isalpha() else "setting"
-            case Load(storage=storage, subscripts=subscripts):
+            case Load(storage=storage, subscripts=subscripts) if not storage.formula:
                 numbers = (
                     str(constant(item)).replace("-", "m") for item in subscripts if constant(item) is not None
                 )
