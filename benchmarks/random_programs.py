@@ -72,7 +72,7 @@ def main() -> int:
     count, failures, close_calls, start = 0, 0, [], time.monotonic()
     with closing(run(args.seed, range(args.first, args.first + args.programs), args.jobs)) as results:
         for count, (program, outcome) in enumerate(results, 1):
-            drawn.update({form for forms in program.forms.values() for form in forms})
+            drawn.update({form for forms in program.forms.values() for form in forms} | {program.kinds.name})
             if isinstance(outcome, str):
                 failures += 1
                 args.keep.mkdir(parents=True, exist_ok=True)

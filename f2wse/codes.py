@@ -90,7 +90,7 @@ class Code(StrEnum):
         Topic.HOST,
         "The arrays, or the code itself, need more than the PEs' memory",
         "Allow more PEs with --fabric, shorten the columns, or split the loop so that each part uses fewer "
-        "arrays.",
+        "arrays. Under `--precision single`, real(8) takes half the room.",
     )
     FAILED_CHECK = (
         "failed-check",

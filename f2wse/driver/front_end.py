@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from graphlib import TopologicalSorter
 from pathlib import Path
 
+from f2wse.analysis.magnifiers import magnifiers
 from f2wse.driver.result import HostFile, Offload, Offloaded
 from f2wse.folder.manifest import UNSET, Outlook
 from f2wse.folder.options import Options
@@ -12,7 +13,8 @@ from f2wse.fortran.source import SourceFile
 from f2wse.frontend.context import Context
 from f2wse.frontend.search.predictions import predict
 from f2wse.frontend.search.regions import find_regions
-from f2wse.ir.nodes import Region
+from f2wse.frontend.to_stencil.lifted_region import Lifted
+from f2wse.ir.nodes import Region, Type
 from f2wse.splice.project import Project
 from f2wse.splice.settings import note_settings
 from f2wse.splice.site import splice
@@ -49,4 +51,16 @@ def offload(paths: Sequence[Path], options: Options, vet: Callable[[Region], Non
         frozenset(c.actual.rank for lifted in found.regions for p in lifted.pauses for c in p.copies),
         tuple(found.histories),
         {name: Outlook(own, predictions.sizes[name]) for name, own in predictions.followers.items()},
+        magnified={lifted.region.name: _magnified(context, lifted) for lifted in found.regions},
     )
+
+
+def _magnified(context: Context, lifted: Lifted) -> dict[str, str]:
+    """The launcher judges the region's own statements, and this the rest of the program."""
+    fields = [field.name for field in lifted.region.fields if field.type is Type.DOUBLE]
+    own = {(source.file, source.line) for source in lifted.carried_out}
+    statements = context.graph.positions if fields else ()
+    found = magnifiers(statements, lambda s: (s.line.file, s.line.first) not in own)
+    paths = {name: lifted.variables[name].path for name in fields if name in lifted.variables}
+    lines = {name: found[path[-1]].line for name, path in paths.items() if path and path[-1] in found}
+    return {name: f"{line.file}:{line.first}" for name, line in lines.items()}

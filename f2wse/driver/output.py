@@ -50,7 +50,9 @@ def output_files(product: Product, inputs: Inputs, folder: Path, options: Option
             f"{makefile.RUNTIME}/{name}": data
             for name, data in runtime_files(folder, stamp, front.shared, ranks).items()
         },
-        manifest.NAME: manifest.Manifest(stamp, options.settings, sizes, front.outlooks).encode(),
+        manifest.NAME: manifest.Manifest(
+            stamp, options.settings, sizes, front.outlooks, front.magnified
+        ).encode(),
         "Makefile": os.fsencode(makefile.makefile(front.files, front.has_main, inputs, options)),
         makefile.FRAGMENT: os.fsencode(makefile.fragment(front.files, inputs)),
         "report.json": _report(product),

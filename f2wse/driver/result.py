@@ -36,3 +36,4 @@ class Offload:
     ranks: frozenset[int] = frozenset()  # of arguments that the hooks pass beside the regions' arrays
     histories: tuple[History, ...] = ()
     outlooks: Mapping[str, Outlook] = field(default_factory=dict)
+    magnified: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # as in the manifest

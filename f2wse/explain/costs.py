@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from f2wse.backend.linalg import describe, describe_matrices, most_entries
+from f2wse.backend.plan import width
 from f2wse.backend.target import PE_BYTES
 from f2wse.codes import Code
 from f2wse.diagnostics import Diagnostic
@@ -13,6 +14,7 @@ from f2wse.explain.machine import duration
 from f2wse.explain.measure import Unmeasured, counted, finest_axes, has_coarse_grids, measure, on_a_wafer
 from f2wse.explain.model import Budget, Fact, HostLoops, Measurement, RegionReport
 from f2wse.explain.pauses import Frequency, frequencies
+from f2wse.explain.precisions import other_precision
 from f2wse.folder.options import Settings
 from f2wse.folder.region import io_channels, target_for
 from f2wse.host.exposure import evaluate
@@ -21,6 +23,7 @@ from f2wse.ir.library import library_calls
 from f2wse.ir.matrices import is_dense_matrix, matrix_statements
 from f2wse.ir.spelling import nominal_settings
 from f2wse.ir.walk import blocks, statements, subexpressions
+from f2wse.passes.cells import declarations
 from f2wse.passes.steps import time_loop
 from f2wse.passes.switches import without_dead
 
@@ -41,6 +44,7 @@ def report(compiled: Compiled, settings: Settings, around: HostLoops) -> RegionR
             ("PEs", _by(compiled.program.pes)),
             *_nominal(region),
             costs.memory(),
+            *other_precision(compiled, settings, costs.per),
             *(("library", text) for text in sentences),
             costs.load(),
         ]
@@ -58,6 +62,7 @@ def report(compiled: Compiled, settings: Settings, around: HostLoops) -> RegionR
         *costs.matrices(),
         costs.memory(),
         *timed,
+        *other_precision(compiled, settings, costs.per),
         costs.load(),
         costs.copies(),
     ]
@@ -118,6 +123,7 @@ class _Costs:
         self.arrays: dict[str, ir.Table | ir.Field] = {
             array.name: array for arrays in (region.fields, region.tables) for array in arrays
         }
+        self.widths = {name: width(item.type) for name, item in declarations(compiled.original).items()}
         self.sent = self._with_intent(ir.Intent.IN)
         self.fetched = self._with_intent(ir.Intent.OUT)
 
@@ -140,7 +146,8 @@ class _Costs:
         return math.prod(1 if low is None or high is None else max(high - low + 1, 0) for low, high in ends)
 
     def _bytes(self, names: Iterable[str]) -> int:
-        return WORD * sum(self._cells(self.arrays[name].bounds) for name in names if name in self.arrays)
+        arrays = (self.arrays[name] for name in names if name in self.arrays)
+        return WORD * sum(self._cells(array.bounds) * width(array.type) for array in arrays)
 
     def _exchange_seconds(self, names: Sequence[str]) -> float:
         """A launch with its scalars, and a copy for each array."""
@@ -153,7 +160,10 @@ class _Costs:
         for statement in block:
             if isinstance(statement, ir.Apply | ir.Reduce):
                 read = {node.field for node in subexpressions(statement.value) if isinstance(node, ir.Read)}
-                total += self._cells(statement.box) * (len(read) + isinstance(statement, ir.Apply))
+                stored = [statement.field] if isinstance(statement, ir.Apply) else []
+                total += self._cells(statement.box) * sum(
+                    self.widths.get(name, 1) for name in (*read, *stored)
+                )
             elif isinstance(statement, ir.Multiply):  # a sparse entry has a value, a column and an operand
                 entries = most_entries(self.region, self.sizes, statement)
                 total += entries * (1 if is_dense_matrix(statement) else 3)

@@ -34,6 +34,8 @@ class Manifest:
     settings: Settings
     regions: Mapping[str, Mapping[str, int]]  # the sizes that each region's own folder was made for
     outlooks: Mapping[str, Outlook] = field(default_factory=dict)
+    # For each region, the fields whose smallest values matter to the rest of the program, and where.
+    magnified: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
     def encode(self) -> bytes:
         return as_json({"format": FORMAT, **asdict(self)})
@@ -55,7 +57,7 @@ def read_manifest(folder: Path) -> Manifest:
             name: Outlook(_tuples(outlook["followers"]), _tuples(outlook["sizes"]))
             for name, outlook in stored.get("outlooks", {}).items()
         }
-        return Manifest(stored["stamp"], settings, stored["regions"], outlooks)
+        return Manifest(stored["stamp"], settings, stored["regions"], outlooks, stored.get("magnified", {}))
     except OSError as error:
         reason = f"cannot read {path}: {error.strerror}; set F2WSE_DIR to the translation's folder"
         raise Unusable(Code.LAUNCHER_ERROR, reason) from None

@@ -160,7 +160,8 @@ class Devices:
         if key not in self._traits:
             self._traits[key] = None
             if self.format and has_doubles(source := merged(without_dead(region, switches), same)):
-                self._traits[key] = Traits(source, self.live_part(region, inputs), self.format)
+                magnified = self.manifest.magnified.get(region.name, {})
+                self._traits[key] = Traits(source, self.live_part(region, inputs), self.format, magnified)
         return self._traits[key]
 
     def _predicted_part(self, name: str, sizes: Mapping[str, int]) -> Region:

@@ -178,6 +178,10 @@ class MemberDevice:
             return contents.array
         return self.loaded.replayed.get(self._name(name))
 
+    def latest(self, name: str) -> Any:
+        """What the device holds now, which may be later than a logged call-out."""
+        return self.get(name) if name in self.fields else self.loaded.device.get(self._name(name))
+
     def result(self, name: str) -> Contents:
         """Of a field, once the region has finished. It stays on the device if it can."""
         loaded, own = self.loaded, self._name(name)

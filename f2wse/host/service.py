@@ -26,6 +26,7 @@ from f2wse.host.visit import Visit
 from f2wse.ir.nodes import Region, Source
 from f2wse.ir.text import IRSyntaxError, parse_region
 from f2wse.ir.verify import InvalidRegion, verify
+from f2wse.precision.flow import doubles_of
 from f2wse.recursion import RECURSION_LIMIT
 
 if TYPE_CHECKING:
@@ -116,7 +117,8 @@ class Launcher:
         if self.checker:
             return self.checker.open(region)
         visit = Visit(region, self.devices, self.warn)
-        if self.devices.name == "host" or hooked:  # its statements may be call-outs that have run
+        is_kept = self.devices.settings.precision == "host" and doubles_of(region)  # a kernel from MLIR
+        if self.devices.name == "host" or is_kept or hooked:  # its statements may be call-outs that have run
             visit.decline(None)
         visit.decline_if_busy(self.visits)
         return visit

@@ -19,12 +19,16 @@ def is_probe(reduction: ir.Reduce) -> bool:
 
 
 def is_sweep(statement: ir.Statement) -> bool:
-    """Whether this is a loop along the grid, into which the backend would take no statement of ours."""
+    """Whether this is a loop along the grid, which the backend may run as a whole."""
     if not isinstance(statement, ir.Loop):
         return False
     boxes = [s.box for s in statements(statement.body) if isinstance(s, ir.Apply | ir.Reduce)]
-    along = (any(extent and statement.counter in names_in(extent.low) for extent in box) for box in boxes)
-    return bool(boxes) and all(along)
+    along: dict[int, list[bool]] = defaultdict(
+        list
+    )  # for each axis, whether each box is at the counter there
+    for axis, extent in (pair for box in boxes for pair in enumerate(box)):
+        along[axis] += [statement.counter in names_in(extent.low)] if extent else []
+    return any(found and all(found) for found in along.values())
 
 
 def outside_sweeps(block: ir.Block) -> Iterator[ir.Statement]:

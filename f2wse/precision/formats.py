@@ -1,8 +1,16 @@
 """The two forms that a real(8) can take on the device."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from f2wse.ir.operators import LARGEST_REAL
+
+STAND_IN = 2.0**128  # beyond the range, pairs hold its whole multiples
+
+
+def stand_in(fraction: Any, exponent: Any) -> Any:
+    """For a magnitude beyond the range as `frexp` splits it, or for an array of them. It keeps order."""
+    return (2 + (2 * fraction + exponent - 129) * 2**14 // 1) * STAND_IN
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +34,6 @@ class Format:
         return 2.0**-126 / self.tolerance
 
 
-PAIRS = Format("double precision", 48, (2**24 - 1) * 2.0**128)
+PAIRS = Format("double precision", 48, (2**24 - 1) * STAND_IN)
 SINGLES = Format("single precision", 24, LARGEST_REAL)
 FORMATS = {"double": PAIRS, "single": SINGLES}

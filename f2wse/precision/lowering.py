@@ -1,12 +1,16 @@
 """From a region in the source's kinds to the one that a device without f64 runs."""
 
+import math
+from dataclasses import replace
+from typing import TypeGuard
+
 from f2wse.ir import nodes as ir
 from f2wse.ir.library import library_calls
 from f2wse.ir.nodes import Type
-from f2wse.ir.operators import const, op
-from f2wse.ir.walk import blocks, expressions, names_in, statements
+from f2wse.ir.operators import LARGEST_REAL, const, op
+from f2wse.ir.walk import blocks, expressions, map_blocks, map_expressions, names_in, statements
 from f2wse.precision.flow import has_doubles, is_probe, is_sweep, operations, reached
-from f2wse.precision.formats import FORMATS, SINGLES
+from f2wse.precision.formats import FORMATS, SINGLES, stand_in
 from f2wse.precision.instruments import Instruments
 from f2wse.precision.narrowing import narrowed
 from f2wse.precision.stalls import has_convergence_test, watch_stalls
@@ -23,7 +27,28 @@ def lowered(region: ir.Region, precision: str) -> ir.Region:
         watch_ties(instruments)
         _watch_norms(instruments)
         region = instruments.result()
+        if precision == "double":
+            return replace(region, body=_with_stand_ins(region.body))
     return narrowed(region) if precision == "single" else region
+
+
+def _with_stand_ins(block: ir.Block) -> ir.Block:
+    """Each constant beyond the range gets the code that the launcher gives to that value."""
+
+    def is_large(node: ir.Expr) -> TypeGuard[ir.Const]:
+        return isinstance(node, ir.Const) and node.type is Type.DOUBLE and abs(node.value) > LARGEST_REAL
+
+    def coded(node: ir.Expr) -> ir.Expr:
+        if is_large(node):
+            return replace(node, value=math.copysign(stand_in(*math.frexp(abs(node.value))), node.value))
+        return replace(node, args=tuple(map(coded, node.args))) if isinstance(node, ir.Op) else node
+
+    return tuple(
+        s
+        if isinstance(s, ir.Multiply | ir.Prepare)
+        else map_blocks(map_expressions(s, coded), _with_stand_ins)
+        for s in block
+    )
 
 
 def _watch_norms(instruments: Instruments) -> None:

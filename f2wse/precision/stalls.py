@@ -65,14 +65,18 @@ class _Watch:
         self.loop = loop
         self.inside = list(statements(loop.body))
         self.reductions = [s for s in self.inside if isinstance(s, ir.Reduce) and s.operator != "min"]
+        self.temporaries = {s.name for s in self.inside if isinstance(s, ir.Temp)}
         self.reason = f"its tolerance is finer than the device can reach in {self.format.name}"
         self.leaving: list[ir.If | ir.While] = [loop] if isinstance(loop, ir.While) else []
         self.leaving += [s for s in _own(loop.body) if isinstance(s, ir.If) and self.may_leave(s)]
         # The logicals and integers by which a test may end the loop.
         self.flags = {n for s in self.leaving for n in self.whole_names(s.condition)}
-        for _ in range(3):
-            stores = [s for s in self.inside if writes([s]) & self.flags and not isinstance(s, Loop)]
-            self.flags |= {n for s in stores for root in expressions(s) for n in self.whole_names(root)}
+        stores = [(writes([s]), s) for s in self.inside if not isinstance(s, Loop)]
+        while True:
+            roots = (root for names, s in stores if names & self.flags for root in expressions(s))
+            if (more := {name for root in roots for name in self.whole_names(root)}) <= self.flags:
+                break
+            self.flags |= more
 
     @staticmethod
     def whole_names(expr: ir.Expr) -> set[str]:
@@ -102,7 +106,7 @@ class _Watch:
                 for test in self.point_tests(statement):
                     before[id(statement)] += self.sampling(test, statement)
             elif is_sweep(statement):
-                before[id(statement)] += self.bounding(statement)
+                self.through_sweep(statement)
 
     def scalar_tests(self, statement: ir.Statement) -> Iterator[_Test]:
         for node in dict.fromkeys(operations(expressions(statement))):
@@ -119,48 +123,64 @@ class _Watch:
         return [reduction for reduction in self.reductions if reduction.scalar in names]
 
     def point_tests(self, statement: ir.Apply | ir.Reduce) -> Iterator[_Test]:
+        """In a loop without a count, any test that can end it may be one of convergence."""
         for node in dict.fromkeys(operations([statement.value])):
-            for measure, limit in (node.args, node.args[::-1]) if node.name in TESTS else ():
-                values = [measure, *self.definitions(names_in(measure))]
-                is_first = measure == node.args[0]
-                if varies(measure) and any(map(_is_a_size, values)) and (is_first or not _is_a_size(limit)):
-                    yield _Test(measure, limit)
+            if node.name not in TESTS or not varies(node):
+                continue
+            a, b = node.args
+            sizes = [x for x in (a, b) if any(map(_is_a_size, [x, *self.definitions(names_in(x))]))]
+            if sizes and varies(sizes[0]):
+                yield _Test(a, b) if sizes[0] == a else _Test(b, a)
+            elif isinstance(self.loop, ir.While) and varies(a) and varies(b):
+                yield _Test(op("abs", op("sub", a, b)), number(0, Type.DOUBLE))
+            elif isinstance(self.loop, ir.While):
+                yield _Test(*(op("abs", side) for side in ((a, b) if varies(a) else (b, a))))
 
     def definitions(self, names: set[str]) -> list[ir.Expr]:
         stores = (s for s in self.inside if isinstance(s, ir.Apply | ir.Assign))
         return [store.value for store in stores if writes([store]) & names]
 
+    def over_box(self, test: _Test, statement: ir.Apply | ir.Reduce) -> tuple[ir.Block, ir.Block, ir.Block]:
+        """What comes before a test at every point, beside it, and after it."""
+        at, sides = statement.source, [(self.instruments.scalar("largest"), side) for side in test]
+        first = tuple(ir.Assign(largest, const(0.0), at) for largest, _ in sides)
+        beside = tuple(
+            ir.Reduce(largest.name, "max", statement.box, op("real", side), at)
+            if varies(side)
+            else ir.Assign(largest, op("real", side), at)
+            for largest, side in sides
+        )
+        whole = _Test(*(op("double", largest) for largest, _ in sides))
+        return first, beside, self.watching(whole, at, is_squared=not self.is_linear(test.measure))
+
     def sampling(self, test: _Test, statement: ir.Apply | ir.Reduce) -> ir.Block:
         at, turn = statement.source, self.instruments.scalar("turn", Type.INT)
-        reduced: list[ir.Statement] = []
-        found = []
-        for side in test:
-            if varies(side):
-                largest = self.instruments.scalar("largest")
-                reduced.append(ir.Assign(largest, const(0.0), at))
-                reduced.append(ir.Reduce(largest.name, "max", statement.box, op("real", side), at))
-            found.append(op("double", largest) if varies(side) else side)
-        watching = self.watching(_Test(*found), at, is_squared=True)
+        first, beside, after = self.over_box(test, statement)
         return (
-            ir.If(op("eq", turn, const(0)), (*reduced, *watching), (), at),
+            ir.If(op("eq", turn, const(0)), (*first, *beside, *after), (), at),
             ir.Assign(turn, op("mod", op("add", turn, const(1)), const(SAMPLED)), at),
         )
 
-    def bounding(self, sweep: ir.Statement) -> Iterator[ir.Check]:
-        """No measure can be taken inside a sweep, so the limit must be above the noise of values near 1."""
-        inner = (s for s in statements([sweep]) if isinstance(s, ir.Apply | ir.Reduce))
-        tests = (test for s in inner if writes([s]) & self.flags for test in self.point_tests(s))
-        for limit in dict.fromkeys(test.limit for test in tests):
-            if not varies(limit) and not names_in(limit) & writes([sweep]):
-                is_coarse = op("ge", op("real", limit), const(2.0 ** (5 - self.format.bits)))
-                yield ir.Check(is_coarse, self.reason, sweep.source)
+    def through_sweep(self, sweep: ir.Statement) -> None:
+        """A sweep can take one more reduction, but no condition around that."""
+        for statement in statements([sweep]):
+            if isinstance(statement, ir.Apply | ir.Reduce) and writes([statement]) & self.flags:
+                for test in self.point_tests(statement):
+                    first, beside, after = self.over_box(test, statement)
+                    is_outside = not names_in(test.limit) & writes([sweep]) and not varies(test.limit)
+                    self.instruments.before[id(sweep)] += (*first, *beside[1:] * is_outside)
+                    self.instruments.before[id(statement)] += beside[: 2 - is_outside]
+                    self.instruments.after[id(sweep)] += after
+
+    def is_linear(self, measure: ir.Expr) -> bool:
+        values = [measure, *self.definitions(names_in(measure) & self.temporaries)]
+        return not any(map(_is_square, operations(values)))
 
     def is_squared(self, measure: ir.Expr) -> bool:
         """Errs towards True, which takes a measure for noise only much later."""
         scalars = [measure, *self.definitions(reached(self.flow.assigned_from, names_in(measure)))]
         values = [reduction.value for reduction in self.folded_into(measure)]
-        temporaries = {s.name for s in self.inside if isinstance(s, ir.Temp)}
-        values += self.definitions({name for value in values for name in names_in(value)} & temporaries)
+        values += self.definitions({name for value in values for name in names_in(value)} & self.temporaries)
         has_root = any(node.name == "sqrt" for node in operations(scalars))
         return any(map(_is_square, operations([*values, *scalars]))) and not has_root
 

@@ -36,4 +36,4 @@ def test_a_nudge_moves_only_thresholds():
     ],
 )
 def test_the_comparison(expected, actual, agrees):
-    assert (difference(expected, actual, {"a": 1e-30, "b": 1e30}) is None) == agrees
+    assert (difference(expected, actual, {"a": 1e-30, "b": 1e30}, 2e-5) is None) == agrees

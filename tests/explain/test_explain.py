@@ -138,3 +138,17 @@ def test_the_page_in_a_browser(explained, browser):
     assert "chosen" not in stencil.get_attribute("class")
     stencil.click()
     assert any("@fadds" in row.get_attribute("textContent") for row in found(".csl .chosen"))
+
+
+def test_real_8_has_figures_for_both_precisions(tmp_path):
+    text = PROGRAM.replace("real ::", "real(8) ::").replace("        print *, u\n", "")
+    printed = support.succeed(
+        [*support.F2WSE, "explain", support.write(tmp_path, text).name], tmp_path
+    ).stdout
+    figures = (
+        r"memory +([\d,]+) bytes.*?time +([\d,]+) modelled.*?in single +([\d,]+) modelled.*?([\d,]+) bytes"
+    )
+    found = re.search(figures, printed, re.S).groups()
+    memory, cycles, single_cycles, single_memory = (int(number.replace(",", "")) for number in found)
+    assert cycles > 2 * single_cycles > 0 and memory > single_memory > 0
+    assert "6,144 bytes in (v, u)" in printed

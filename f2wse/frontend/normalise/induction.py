@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from f2wse.codes import Code
+from f2wse.fortran import tree
 from f2wse.fortran.operations import COMPARISONS, FALSE, MIRRORED, TRUE, apply, convert, integer
 from f2wse.fortran.tree import INTEGER, Expr, Operation
 from f2wse.frontend.assumptions import Assumptions
@@ -35,11 +36,17 @@ def close_calls(block: Block) -> Iterator[Declined]:
         reals = (access.storage for access in loopir.accesses(expr) if access.type.base == "real")
         return all(storage in round_numbers or (storage.invariant and storage.rank == 1) for storage in reals)
 
+    def is_computed(test: Expr) -> bool:
+        """The launcher keeps the order of values that are only compared."""
+        sides = (side for side in tree.operands(test) if not is_invariant(side))
+        return any(not isinstance(side, loopir.Load) or side.storage in round_numbers for side in sides)
+
     while from_data := {s.target.storage for s in stores if not is_round(s.value)} & round_numbers:
         round_numbers -= from_data
     for statement in loopir.walk(block):
         for node in (node for expr in loopir.expressions(statement) for node in loopir.nodes(expr)):
-            if (_is_wide_test(node) or _is_wide_cut(node)) and not is_invariant(node) and is_round(node):
+            is_close = _is_wide_cut(node) or (_is_wide_test(node) and is_computed(node))
+            if is_close and not is_invariant(node) and is_round(node):
                 reason = (
                     f"`{loopir.show(node)[:60]}` may meet its threshold to the last digits, which the "
                     "device lacks; use integers to be sure"

@@ -12,8 +12,8 @@ import numpy as np
 from f2wse.host.protocol import Array
 from f2wse.ir.operators import LARGEST_REAL, TINY_REAL
 from f2wse.precision.copies import Circle
-from f2wse.precision.formats import Format
-from f2wse.runtime.wafer import STAND_IN, from_words, to_words
+from f2wse.precision.formats import STAND_IN, Format, stand_in
+from f2wse.runtime.wafer import from_words, to_words
 
 _COARSE_STEP = 2.0**-21  # that separates two codes anywhere in either format
 
@@ -25,7 +25,9 @@ class NoRoom(Exception):
 def nearest(sizes: Array, format: Format) -> Array:
     """Of magnitudes. Only zero gives zero, and what is not finite stays."""
     with np.errstate(all="ignore"):
-        within = np.clip(sizes, TINY_REAL, format.largest)
+        within = np.clip(sizes, TINY_REAL, LARGEST_REAL)
+        if format.is_paired and (is_large := sizes > LARGEST_REAL).any():
+            within = np.where(is_large, stand_in(*np.frexp(sizes)), within)
         codes = from_words(to_words(within, "f64"), "f64") if format.is_paired else within.astype(np.float32)
         return np.where(np.isfinite(sizes) & (sizes != 0), codes, sizes)
 
@@ -66,6 +68,11 @@ class Codebook:
                 self.mark(float(sizes))
             for sizes in inputs:
                 self.admit(sizes)
+
+    @property
+    def has_fill(self) -> bool:
+        """Whether some code stands for a value beyond the range."""
+        return max(self.marks) > LARGEST_REAL or self.ranks is not None
 
     def _priority(self, size: Array) -> tuple[bool, float]:
         """An exact value keeps its code, and the largest needs the last."""

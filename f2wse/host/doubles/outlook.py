@@ -64,7 +64,8 @@ class Stage:
     bounds: Mapping[str, tuple[Span, ...]]
     state: Mapping[str, Array]
     is_late: bool
-    faded: Collection[str] = ()  # fields that are zero on the device, whatever the state says
+    faded: Collection[str]  # fields that are zero on the device, whatever the state says
+    filled: Collection[str]  # names whose circles have a value beyond the range
 
     def outlook(self, fading: Collection[str] = ()) -> Outlook:
         """`fading` are the fields of which an earlier outlook has said so."""
@@ -87,6 +88,7 @@ class Stage:
         made = Rehearsal(
             self.flow, self.format, patches, self.integers, self.bounds, self.is_late, visits_all_arms
         )
+        made.filled = self.filled
         fields = {each.name: each for each in self.flow.region.fields}
         for name, value in self.state.items():
             if name in fields:
@@ -104,7 +106,7 @@ class Stage:
         whole = self.state.get(name, history[-1])
         least, reach = least_of(whole), math.inf
         if least < TAIL * magnitude_of(whole) or least < self.format.floor:
-            reach = 0.0 if (whole == 0).any() else least
+            reach = 0.0 if least < self.format.floor and not whole.all() else least
         if np.count_nonzero(whole) < 7 / 8 * whole.size:
             for before, after in pairwise(history):
                 newest, least = least_of(after[before == 0]), least_of(before)
@@ -117,7 +119,9 @@ class Stage:
         sizes = np.array([sizes_of(step[name][0]).max() for step in plain.history[:3] if name in step])
         if len(sizes) < 3 or not sizes.all():
             return False
-        return bool(_lasting_change(sizes, plain.most_turns) < math.log(self.format.floor / sizes[0]))
+        return bool(
+            _lasting_change(sizes, plain.most_turns) < math.log(self.format.floor) - math.log(sizes[0])
+        )
 
     def seeded(self, patches: Patches, tails: Mapping[str, float], plain: Rehearsal) -> Rehearsal:
         """The patches as they are, and once more for each size of seed."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from f2wse.codes import Code
-from f2wse.host.doubles.outlook import LOST, Outlook, Stage
+from f2wse.host.doubles.outlook import LOST, SEEDS, Outlook, Stage
 from f2wse.host.doubles.patches import least_of, magnitude_of, sizes_of
 from f2wse.host.doubles.traits import Traits
 from f2wse.host.guards import Guards
@@ -26,8 +26,12 @@ def _outline(value: Array) -> tuple[int, ...]:
     return *(math.frexp(end)[1] // 4 for end in ends), 8 * int(np.count_nonzero(value)) // max(value.size, 1)
 
 
-def _code(outlooks: list[Outlook]) -> Code:
-    return Code.OVERFLOW if any(outlook.has_overflowed for outlook in outlooks) else Code.UNDERFLOW
+def _rough_outline(value: Array) -> tuple[int, bool]:
+    return math.frexp(magnitude_of(value))[1] // 16, least_of(value) < SEEDS[2]
+
+
+def _code(outlook: Outlook) -> Code:
+    return Code.OVERFLOW if outlook.has_overflowed else Code.UNDERFLOW
 
 
 class RangeWatch:
@@ -40,15 +44,18 @@ class RangeWatch:
         self.latest: Outlook | None = None
         self.outline: object = None  # of the state from which that was made
         self.is_stale = False
+        self.filled: set[str] = set()  # the names whose circles have a value beyond the range
         self.magnitudes: dict[str, float] = {}  # of each result, when it was last seen
 
-    def learn(self, name: str, value: Array, is_news: bool) -> None:
-        self.state[name] = value
-        self.is_stale |= is_news
+    def learn(self, name: str, value: Array) -> None:
+        self.state[name], self.is_stale = value, True
 
-    def has_vanished(self, results: Mapping[str, Array]) -> bool:
-        """Whether a result has just become zero, which calls for a look at the fields."""
-        return any(self.magnitudes.get(name) and not value.any() for name, value in results.items())
+    def has_drifted(self, results: Mapping[str, Array]) -> bool:
+        """Whether a result has just become zero, or a field has other magnitudes than at the last look."""
+        if any(self.magnitudes.get(name) and not value.any() for name, value in results.items()):
+            return True
+        pairs = ((results[name], self.state[name]) for name in self.traits.evolving if name in results)
+        return any(_rough_outline(now) != _rough_outline(before) for now, before in pairs)
 
     def judge(self, results: Mapping[str, Array], note: Callable[[str], None]) -> None:
         """Raises Refusal."""
@@ -62,21 +69,25 @@ class RangeWatch:
         for outlook in outlooks:
             if outlook.parting:
                 reason = "a test depends on a value beyond the range of the device"
-                raise Refusal(_code([outlook]), reason, outlook.parting)
+                raise Refusal(_code(outlook), reason, outlook.parting)
             if outlook.growing:
                 raise self.refusal(
                     outlook.growing, "has values below the range of the device, which would grow"
                 )
         for name, value in results.items():
-            if (
-                value.ndim
-                and self.is_computed(name)
-                and least_of(value) < (floor := self.traits.format.floor)
-            ):
-                note(
-                    f"{self.guards.region.spelled(name)} falls from {magnitude_of(value):.0e} to under "
-                    f"{floor:.0e}; such small values have fewer digits on the device, and from 1e-38 are zero"
-                )
+            if value.ndim and self.is_computed(name):
+                self.judge_tail(name, value, any(name in outlook.fading for outlook in outlooks), note)
+
+    def judge_tail(self, name: str, value: Array, is_fading: bool, note: Callable[[str], None]) -> None:
+        floor = self.traits.format.floor
+        has_tail = least_of(value) < floor
+        if (place := self.traits.magnified.get(name)) and (has_tail or (is_fading and not value.all())):
+            raise self.refusal(name, f"has values below the range of the device, which matter at {place}")
+        if has_tail:
+            note(
+                f"{self.guards.region.spelled(name)} falls from {magnitude_of(value):.0e} to under "
+                f"{floor:.0e}; such small values have fewer digits on the device, and from 1e-38 are zero"
+            )
 
     def refusal(self, name: str, text: str, code: Code = Code.UNDERFLOW) -> Refusal:
         return self.guards.refusal(code, f"{self.guards.region.spelled(name)} {text}")
@@ -88,9 +99,6 @@ class RangeWatch:
     def judge_result(self, name: str, value: Array, outlooks: list[Outlook]) -> None:
         traits, is_real = self.traits, value.dtype.kind == "f"
         size = self.magnitudes[name] = magnitude_of(value) if is_real else 0.0
-        errors = [outlook.errors.get(name, 0.0) for outlook in outlooks]
-        if size or not is_real:  # a result may be zero because no tail has reached it
-            errors += [outlook.later_errors.get(name, 0.0) for outlook in outlooks]
         first = outlooks[0].magnitudes.get(name, 0.0)
         is_residual = traits.converges and size < FALLEN * first
         format = traits.format if name in traits.formats and not is_residual else SINGLES
@@ -98,8 +106,12 @@ class RangeWatch:
             size = max(size, *(outlook.magnitudes.get(name, 0.0) for outlook in outlooks))
         elif self.is_computed(name) and 0 < size < format.floor:
             raise self.refusal(name, f"is no larger than {size:.0e}, too small for the range of the device")
-        if max(errors) > format.tolerance * size:
-            raise self.refusal(name, "depends on a value beyond the range of the device", _code(outlooks))
+        for outlook in outlooks:
+            error = outlook.errors.get(name, 0.0)
+            if size or not is_real:  # a result may be zero because no tail has reached it
+                error = max(error, outlook.later_errors.get(name, 0.0))
+            if error > format.tolerance * size:
+                raise self.refusal(name, "depends on a value beyond the range of the device", _code(outlook))
 
     def outlook(self, state: Mapping[str, Array], is_late: bool) -> Outlook:
         traits, guards = self.traits, self.guards
@@ -121,9 +133,10 @@ class RangeWatch:
         if (found := traits.clear.get(outline)) is None:
             arrays: list[Field | Table] = [*traits.region.fields, *traits.region.tables]
             bounds = {array.name: guards.bounds(array.name) for array in arrays}
-            found = Stage(traits.flow, traits.format, guards.integers, bounds, state, is_late, faded).outlook(
-                fading
+            stage = Stage(
+                traits.flow, traits.format, guards.integers, bounds, state, is_late, faded, self.filled
             )
+            found = stage.outlook(fading)
         if found.is_clear:
             traits.clear[outline] = found
         return found

@@ -7,7 +7,7 @@ their magnitudes are those of the real run. The first dimension of every value i
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cache, partial, reduce
 from types import SimpleNamespace
 from typing import Any
@@ -52,12 +52,12 @@ def twins(values: Array, format: Format) -> Array:
     return np.stack([values, held])
 
 
-def errors_in(value: Array) -> Array:
-    """A code that stands for a value beyond the range is no error, since the codebook restores it."""
+def errors_in(value: Array, has_fill: bool = False) -> Array:
+    """A code that stands for a value beyond the range is no error, if the codebook will restore it."""
     exact, held = value
     if value.dtype.kind != "f":
         return np.where(exact == held, 0.0, np.inf)
-    stands_in = (np.abs(held) == LARGEST_REAL) & (np.abs(exact) > LARGEST_REAL)
+    stands_in = (np.abs(held) == LARGEST_REAL) & (np.abs(exact) > LARGEST_REAL) & has_fill
     stands_in |= (np.abs(held) == TINY_REAL) & (np.abs(exact) < TINY_REAL) & (exact != 0)
     distance = np.nan_to_num(np.abs(exact.astype(np.float64) - held), nan=np.inf, posinf=np.inf)
     return np.where(np.isfinite(exact) & ~stands_in, distance, 0.0)
@@ -83,6 +83,7 @@ class Rehearsal:
         self.declared = declarations(self.region)
         self.from_fields = flow.assigned_after({reduction.scalar for reduction in flow.reductions})
         self.values: dict[str, Array] = {}
+        self.filled: Collection[str] = ()  # the names whose circles have a value beyond the range
         self.views: dict[str, str] = {}
         self.sweeps: list[str] = []  # the counters of those under way
         self.turns = 1  # that the loops under way really take, together
@@ -115,7 +116,9 @@ class Rehearsal:
     def show(self, names: tuple[str, ...] | list[str]) -> None:
         for name in (name for name in names if name in self.values):
             value = self.values[name]
-            self.errors[name] = max(self.errors[name], float(errors_in(value).max(initial=0.0)))
+            self.errors[name] = max(
+                self.errors[name], float(errors_in(value, name in self.filled).max(initial=0.0))
+            )
             self.magnitudes[name] = max(self.magnitudes[name], float(sizes_of(value[0]).max(initial=0.0)))
 
     # Expressions
@@ -151,11 +154,10 @@ class Rehearsal:
         return result
 
     def confine(self, result: Array, may_shrink: bool) -> None:
-        """A sum that is still the largest f32 had a stand-in among its terms, and is as good as lost."""
         held, sizes = result[1], np.abs(result[1])
         if may_shrink and (is_small := sizes < (2.0**-76 if self.format.is_paired else TINY_REAL)).any():
             held[is_small] = np.trunc(held[is_small] / TINY_REAL / 2) * TINY_REAL * 2
-        if not self.format.is_paired and (is_large := (sizes >= LARGEST_REAL) & np.isfinite(sizes)).any():
+        if not self.format.is_paired and (is_large := (sizes > LARGEST_REAL) & np.isfinite(sizes)).any():
             held[is_large] *= np.inf
             self.has_overflowed = True
 

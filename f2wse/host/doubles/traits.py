@@ -1,5 +1,6 @@
 """What is known of a region's real(8) values before any visit."""
 
+from collections.abc import Mapping
 from functools import cached_property
 
 from f2wse.host.doubles.outlook import Outlook
@@ -12,10 +13,13 @@ from f2wse.precision.stalls import has_convergence_test
 
 
 class Traits:
-    def __init__(self, source: ir.Region, on_device: ir.Region, format: Format) -> None:
+    def __init__(
+        self, source: ir.Region, on_device: ir.Region, format: Format, magnified: Mapping[str, str]
+    ) -> None:
         """`source` has the kinds of the Fortran, and `on_device` is that region lowered."""
         self.region = source
         self.format = format
+        self.magnified = magnified  # as in the manifest
         self.flow = Flow(source)
         self.is_library = bool(library_calls(source))
         paired = doubles_of(on_device)
@@ -26,10 +30,16 @@ class Traits:
         ] = {}  # the outlooks that found nothing, by the magnitudes of the state
 
     @cached_property
+    def carried(self) -> list[str]:
+        """The fields and scalars that the device changes, and that the host can fetch at any time."""
+        items: list[ir.Field | ir.Scalar] = [*self.region.fields, *self.region.scalars]
+        supplied = (item.name for item in items if item.intent in (ir.Intent.IN, ir.Intent.INOUT))
+        return [name for name in supplied if name in self.flow.written]
+
+    @cached_property
     def evolving(self) -> list[str]:
-        """The fields of real(8) that the device changes, and that the host can fetch at any time."""
-        supplied = (f.name for f in self.region.fields if f.intent in (ir.Intent.IN, ir.Intent.INOUT))
-        return [name for name in supplied if name in self.formats and name in self.flow.written]
+        """The fields of real(8) among those."""
+        return [f.name for f in self.region.fields if f.name in self.carried and f.name in self.formats]
 
     @cached_property
     def probes(self) -> set[str]:

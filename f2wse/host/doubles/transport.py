@@ -35,7 +35,7 @@ class Stopped(Protocol):
     @property
     def has_ended(self) -> bool: ...
 
-    def get(self, name: str) -> Any: ...
+    def latest(self, name: str) -> Any: ...
 
 
 class Doubles:
@@ -62,6 +62,7 @@ class Doubles:
         given = [np.array(constants, float), *(first[name] for name in traits.formats if name in first)]
         # Pairs say whether they have underflowed, and f32 does not.
         self.is_suspect = not traits.format.is_paired or min(map(least_of, given)) < SMALL
+        self.has_holes = not all(np.isfinite(value).all() for value in given)  # as NaN for missing data
         self.watch = RangeWatch(traits, guards, first)
         self.books: dict[str, Codebook] = {}
         self.next_look = 1  # the launch after which the fields are looked at again
@@ -126,7 +127,7 @@ class Doubles:
                 book.admit(np.abs(clean))
             except NoRoom as problem:
                 raise self.no_room(name, problem.args[0], book.format) from None
-        self.watch.learn(name, clean, is_news=value.dtype.kind == "f")
+        self.watch.learn(name, clean)
         return self.encode(name, value)
 
     def decode(self, name: str, codes: Array) -> Array:
@@ -137,30 +138,32 @@ class Doubles:
     ) -> dict[str, Array]:
         """The results at a stop, as the program is to have them. Raises Refusal."""
         results = {name: self.decode(name, codes) for name, codes in fetched.items()}
-        is_checked = self.traits.is_library and self.traits.format.is_paired  # by its own host script
-        for name, value in () if is_checked else results.items():
+        if self.traits.format.is_paired and self.traits.is_library:  # its own host script has checked them
+            return results
+        if not self.is_suspect and self.flag_read < device.launches:
+            self.flag_read, self.is_suspect = device.launches, bool(device.latest(UNDERFLOW))
+        for name, value in results.items() if self.is_suspect or not self.has_holes else ():
             self.check_finite(name, value, device)
         if self.traits.is_library:
             return results
-        if not self.is_suspect and self.flag_read < device.launches:
-            self.flag_read, self.is_suspect = device.launches, bool(device.get(UNDERFLOW))
         clean = {name: self.cleaned(name, value) for name, value in results.items()}
-        for name, value in clean.items():
-            self.watch.learn(name, value, is_news=name in self.traits.evolving)
         if self.is_suspect:
-            is_due = device.launches >= self.next_look or device.has_ended or self.watch.has_vanished(clean)
+            is_due = device.launches >= self.next_look or device.has_ended or self.watch.has_drifted(clean)
             if is_due and self.looked < device.launches:
-                self.look(device, but=clean)
+                self.look(device, clean)
+            self.watch.filled = {name for name, book in self.books.items() if book.has_fill}
             self.watch.judge(clean, note)
         return results
 
-    def look(self, device: Stopped, but: Mapping[str, Array]) -> None:
-        """Ever more rarely, since it copies whole fields."""
+    def look(self, device: Stopped, results: Mapping[str, Array]) -> None:
+        """Takes the device's whole state, of one moment. That is done ever more rarely, since it is slow."""
         self.looked, self.next_look = device.launches, 2 * device.launches
-        for name in self.traits.evolving:
-            if name not in but:
-                value = self.decode(name, np.asarray(device.get(name)))
-                self.watch.learn(name, self.cleaned(name, value), is_news=True)
+        for name in self.traits.carried:
+            if name in results and results[name].ndim:
+                self.watch.learn(name, results[name])
+            else:
+                value = self.decode(name, np.asarray(device.latest(name)))
+                self.watch.learn(name, self.cleaned(name, value))
 
     def check_finite(self, name: str, value: Array, device: Stopped) -> None:
         """The host may have a number where the device has overflowed, or has divided by zero."""

@@ -7,6 +7,7 @@ The writer is built up in layers, each a subclass of the one before:
     edges.py        expressions that every allowed order of operations gets exactly right
     expressions.py  expressions of any magnitude, which may differ by rounding
     statements.py   nests, array statements, boundaries, reductions, control, output and timers
+    kinds.py        real(8) and mixed kinds
     procedures.py   COMMON, optional arguments, and call-outs that reallocate
     storage.py      pools, records, buffers, the place of an extreme, and located boundaries
     switches.py     settings that only a run knows, and tiles

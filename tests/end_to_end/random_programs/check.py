@@ -30,7 +30,9 @@ def check(program: Program, folder: Path) -> Outcome:
     """
     source, out = support.write(folder, program.text), folder / "out"
     expected = support.gfortran_output([source], folder)
-    translation = f2wse.translate(source, out, arch=program.arch, fabric=program.fabric)
+    translation = f2wse.translate(
+        source, out, arch=program.arch, fabric=program.fabric, precision=program.kinds.precision
+    )
     reasons = {diagnostic.code for diagnostic in translation.declined}
     assert "internal-error" not in reasons, "\n".join(map(str, translation.declined))
     support.succeed(["make"], out)
@@ -41,7 +43,7 @@ def check(program: Program, folder: Path) -> Outcome:
         done = support.succeed([out / "app"], folder, **settings)
         assert not FAULTS.search(done.stderr), f"on {device}: {done.stderr}"
         reasons.update(re.findall(r"warning: .*\[([a-z-]+)\]$", done.stderr, re.M))
-        if mismatch := difference(expected, done.stdout, program.scales):
+        if mismatch := difference(expected, done.stdout, program.scales, program.kinds.tolerance):
             is_close_call = _hangs_on_a_threshold(program, expected, folder / "nudged")
             assert is_close_call, f"on {device}: {mismatch}"
     return Outcome(_offloaded(program, out), frozenset(reasons), is_close_call)
@@ -51,7 +53,9 @@ def _hangs_on_a_threshold(program: Program, expected: str, folder: Path) -> bool
     """Whether gfortran's own answer changes when the thresholds move by about a rounding error."""
     for nudge in (NUDGE, -NUDGE):
         source = support.write(folder, draw(program.seed, program.number, nudge).text)
-        if difference(expected, support.gfortran_output([source], folder), program.scales):
+        if difference(
+            expected, support.gfortran_output([source], folder), program.scales, program.kinds.tolerance
+        ):
             return True
     return False
 
@@ -61,4 +65,4 @@ def _offloaded(program: Program, out: Path) -> frozenset[str]:
     regions = [r for r in json.loads((out / "report.json").read_text())["regions"] if r["name"] in ran]
     lines = {statement["line"] for region in regions for statement in region["statements"]}
     forms = (form for line, own in program.forms.items() if line in lines for form in own)
-    return frozenset([*forms, *["a part"] * bool(regions)])
+    return frozenset([*forms, *["a part", program.kinds.name] * bool(regions)])

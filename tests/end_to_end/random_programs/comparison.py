@@ -3,10 +3,8 @@
 import math
 from collections.abc import Mapping
 
-TOLERANCE = 2e-5  # of a field's scale; some hundred roundings
 
-
-def difference(expected: str, actual: str, scales: Mapping[str, float]) -> str | None:
+def difference(expected: str, actual: str, scales: Mapping[str, float], tolerance: float) -> str | None:
     """The first that rounding does not explain.
 
     NaN and infinities must stand in the same places. A line without a scale must be the same text, so there
@@ -17,10 +15,10 @@ def difference(expected: str, actual: str, scales: Mapping[str, float]) -> str |
         return "the output has another shape"
     for (name, *own), (_, *other) in zip(want, got, strict=True):
         for position, (a, b) in enumerate(zip(own, other, strict=True), 1):
-            if a != b and not (name in scales and _is_close(float(a), float(b), scales[name])):
+            if a != b and not (name in scales and _is_close(float(a), float(b), tolerance * scales[name])):
                 return f"element {position} of {name} is {b}, where gfortran has {a}"
     return None
 
 
-def _is_close(a: float, b: float, scale: float) -> bool:
-    return math.isfinite(a) and math.isfinite(b) and abs(a - b) <= TOLERANCE * scale
+def _is_close(a: float, b: float, limit: float) -> bool:
+    return math.isfinite(a) and math.isfinite(b) and abs(a - b) <= limit

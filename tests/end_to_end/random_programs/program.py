@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from random import Random
 
 from end_to_end.random_programs.grid import EXACT, FIELDS, indented
+from end_to_end.random_programs.kinds import CHOICES, Kinds
 from end_to_end.random_programs.levels import Levels
 from end_to_end.random_programs.matrices import Iteration
 from end_to_end.random_programs.procedures import LOCALS, Procedure
@@ -48,6 +49,7 @@ class Program:
     fabric: tuple[int, int] | None
     schedule: int  # the seed of the emulator's scheduler
     scales: dict[str, float]  # of the lines of output that may differ by rounding, by their first word
+    kinds: Kinds
 
     @property
     def forms(self) -> dict[int, list[str]]:
@@ -61,13 +63,16 @@ def draw(seed: int, number: int, nudge: float = 0.0) -> Program:
     writer = Writer(Random(f"{seed} {number}"), nudge)
     arch, fabric, schedule = writer.pick("wse3", "wse2"), writer.pick(*FABRICS), writer.integer(0, 999)
     options = f"--arch {arch}" + (f" --fabric {fabric[0]}x{fabric[1]}" if fabric else "")
+    kinds = CHOICES[(number - 1) % len(CHOICES)]
+    options += f" --precision {kinds.precision}"
     heading = f"! Program {number} of seed {seed}: F2WSE_EMULATOR_SEED={schedule} f2wse run {options}"
     dice = Random(f"matrices {seed} {number}")
     iteration = Iteration(dice).subroutine("iterate") if dice.randint(1, 6) == 1 else []
     writer.around.after += ["call iterate()"] * bool(iteration)
-    text = "".join(f"{row}\n" for line in [heading, *writer.program(), *iteration] for row in _wrapped(line))
+    lines = [heading, *map(kinds.applied_to, [*writer.program(), *iteration])]
+    text = "".join(f"{row}\n" for line in lines for row in _wrapped(line))
     scales = {name: 10.0 ** writer.exponents[name] for name in FIELDS} | {"scalars": 1.0, "best": 0.0}
-    return Program(seed, number, text, arch, fabric, schedule, scales)
+    return Program(seed, number, text, arch, fabric, schedule, scales, kinds)
 
 
 class Writer(Structure, Levels, Switches):
