@@ -43,6 +43,7 @@ class RangeWatch:
         self.start: Outlook | None = None
         self.latest: Outlook | None = None
         self.outline: object = None  # of the state from which that was made
+        self.outlines: dict[str, tuple[Array, object]] = {}
         self.is_stale = False
         self.filled: set[str] = set()  # the names whose circles have a value beyond the range
         self.magnitudes: dict[str, float] = {}  # of each result, when it was last seen
@@ -113,6 +114,13 @@ class RangeWatch:
             if error > format.tolerance * size:
                 raise self.refusal(name, "depends on a value beyond the range of the device", _code(outlook))
 
+    def outline_of(self, item: tuple[str, Array]) -> object:
+        """It is worked out once for each value, since a call-out may come in every step."""
+        name, value = item
+        if name not in self.outlines or self.outlines[name][0] is not value:
+            self.outlines[name] = value, _outline(value)
+        return name, self.outlines[name][1]
+
     def outlook(self, state: Mapping[str, Array], is_late: bool) -> Outlook:
         traits, guards = self.traits, self.guards
         faded = [name for name in traits.evolving if not state[name].any() and self.first[name].any()]
@@ -121,12 +129,7 @@ class RangeWatch:
             **{n: self.first[n] * (LOST / sizes_of(self.first[n]).max(initial=LOST)) for n in faded},
         }
         fading = self.start.fading if self.start else set()
-        outline = (
-            is_late,
-            tuple(fading),
-            tuple(guards.sizes.values()),
-            *((n, _outline(v)) for n, v in state.items()),
-        )
+        outline = (is_late, *sorted(fading), *guards.sizes.values(), *map(self.outline_of, state.items()))
         if self.latest and outline == self.outline:
             return self.latest
         self.outline = outline
