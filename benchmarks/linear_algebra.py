@@ -116,6 +116,28 @@ def scaling(arch: str) -> bool:
     return good
 
 
+def jacobi_cycles(matrix, kind: str, steps: int, target: Target) -> tuple[str, int]:
+    """The PEs, and the cycles of the whole launch."""
+    b, e = np.ones(matrix.shape[0]), 1 + matrix.sum(axis=1).astype(float)
+    inputs, expected = kernels.csr_inputs(matrix) | {"steps": steps, "x": b, "b": b, "e": e}, b
+    for _ in range(steps):
+        expected = (b - matrix @ expected) / e
+    region = kernels.region_of(kernels.repeated(kernels.SPARSE_ENTRIES).replace("f32", kind))
+    with tempfile.TemporaryDirectory() as folder:
+        with kernels.loaded(region, inputs, Path(folder), target) as device:
+            kernels.assert_close(device(inputs, "x"), expected)
+        return "x".join(map(str, device.wafer.manifest["pes"])), int(device.figures["cycles"])
+
+
+def iterations(arch: str) -> None:
+    table("A step of Jacobi's method, inside its loop", "Rows", "Entries", "Type", "PEs", "Cycles a step")
+    for n, sparsity in ((256, 0.9), (1024, 0.99)):
+        matrix = random_matrix(n, sparsity)
+        for kind in ("f32", "f64"):
+            (pes, one), (_, two) = (jacobi_cycles(matrix, kind, k, Target(arch, (8, 8))) for k in (1, 2))
+            row(n, matrix.nnz, kind, pes, two - one)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--arch", choices=("wse2", "wse3"), default="wse3")
@@ -123,6 +145,7 @@ def main() -> int:
     print(f"Linear algebra on the emulated {arch}. Cycles are modelled, and leave out the host's copies.")
     sizes_and_sparsities(arch)
     laplacian(arch)
+    iterations(arch)
     return 0 if scaling(arch) else 1
 
 
