@@ -9,7 +9,7 @@ from f2wse.backend.exchange.regrouping import moves_for, regrouped
 from f2wse.backend.exchange.transfers import generous, owners
 from f2wse.backend.exchange.wraps import circular_shift, last_cells, on_grid, with_wraps, wrapping_axes
 from f2wse.backend.lower.workspace import Workspace
-from f2wse.backend.plan import Broadcast, Combine, Exchange, Message
+from f2wse.backend.plan import Broadcast, Combine, Exchange, Message, width
 from f2wse.backend.spacing.phases import unstrided
 from f2wse.backend.spacing.subscripts import Strided, scaled_subscripts
 from f2wse.ir.nodes import At, Box, Const, Coord, Expr, Near, Op, Range, Read, Type
@@ -40,7 +40,8 @@ class Fetcher:
             ):
                 remote = self.is_remote(left)
                 left = self.localised(left, box)
-                if remote and len(names_in(left) & self.work.inputs.keys()) >= MOST_COPIES_HELD:
+                most = MOST_COPIES_HELD // (width(kind) if self.work.style.frugal else 1)
+                if remote and len(names_in(left) & self.work.inputs.keys()) >= most:
                     axes = tuple(axis for axis, extent in enumerate(box) if extent)
                     left = self.work.stored(left, box, axes, "so_far")
                 return op(name, left, self.localised(right, box))
