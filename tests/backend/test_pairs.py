@@ -213,3 +213,12 @@ def test_reductions_of_special_values(tmp_path):
     inf, nan = math.inf, math.nan
     np.testing.assert_array_equal(seen[:9], [nan, 2, 1, inf, inf, -3, nan, inf, -inf])
     assert seen[9:] == [LOST]
+
+
+def test_a_wide_star_fits_few_pes(tmp_path):
+    """Only if the shifted copies are few, and no longer than the part of the column that is used."""
+    arms = [f"u[$0, $1{r:+}, $2] + u[$0, $1, $2{r:+}] + u[$0{r:+}, $1, $2]" for r in (-4, -3, -2, 2, 3, 4)]
+    lines = [f"field inout {name}: f64[1:20, 1:12, 1:14]" for name in "uvw"]
+    lines.append(f"apply v over [8:13, 5:8, 5:10] = w[$0, $1, $2] * ({' + '.join(arms)})")
+    lines.append("apply w over [1:20, 1:12, 1:14] = w[$0, $1, $2] * u[$0, $1, $2]")
+    compare(region_of(3, "\n".join(lines)), tmp_path, Target(fabric=(3, 2), roles=("z", "y", "x")))

@@ -8,14 +8,17 @@ from f2wse.backend.placement import Placement
 from f2wse.backend.plan import (
     Array,
     Copy,
+    Declare,
     Exchange,
     Handover,
     Kernel,
     Partial,
+    Plan,
     Step,
     Steps,
     Window,
     all_steps,
+    arrays_in,
     vectors,
 )
 from f2wse.backend.spacing.subscripts import followed
@@ -83,6 +86,22 @@ def with_ghost_cells(
             shared = hull(shared, cells[name])
         cells.update(dict.fromkeys(group, shared))
     return {name: replace(array, cells=_padded(cells[name], placement)) for name, array in arrays.items()}
+
+
+def trimmed(region: Region, plan: Plan, placement: Placement) -> Plan:
+    """Along an axis that lies within the PEs, each temporary holds only the cells that the steps use."""
+    whole = {field.name for field in region.fields}.union(plan.coordinates, *interchangeable(region))
+    used: dict[str, Cells] = {}
+    for step in all_steps(plan.steps):
+        if not isinstance(step, Kernel | Partial | Copy | Exchange | Declare):
+            whole.update(arrays_in(step))
+        for window in windows(step, plan.arrays, placement):
+            local = {axis: span for axis, span in window.cells.items() if placement.axes[axis].is_local}
+            used[window.array] = hull(used.get(window.array, {}), local)
+    arrays = dict(plan.arrays)
+    for name in used.keys() - whole:
+        arrays[name] = replace(arrays[name], cells={**arrays[name].cells, **used[name]})
+    return replace(plan, arrays=arrays)
 
 
 def _padded(cells: Cells, placement: Placement) -> Cells:

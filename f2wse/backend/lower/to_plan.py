@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from functools import partial
 
-from f2wse.backend.allocate.layout import with_ghost_cells
+from f2wse.backend.allocate.layout import trimmed, with_ghost_cells
 from f2wse.backend.choose.cost import cycles_of
 from f2wse.backend.exchange.bundles import Bundles
 from f2wse.backend.exchange.neighbours import neighbour_uses
@@ -63,9 +63,9 @@ def lower(region: Region, placement: Placement, style: Style) -> Plan:
     lowering = _Lowering(region, placement, style)
     lowering.block(region.body, {})
     work, steps = lowering.work, lowering.in_rounds(lowering.scopes.steps)
-    return Plan(
-        steps, with_ghost_cells(region, steps, work.arrays, placement), work.coordinates, work.known.pes
-    )
+    arrays = with_ghost_cells(region, steps, work.arrays, placement)
+    plan = Plan(steps, arrays, work.coordinates, work.known.pes)
+    return trimmed(region, plan, placement) if style.frugal and not style.chunk else plan
 
 
 class _Lowering:
