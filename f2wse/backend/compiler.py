@@ -20,6 +20,7 @@ from f2wse.ir.nodes import Region, Type
 from f2wse.ir.refusal import Refusal
 from f2wse.passes.code_motion import hoist_invariants
 from f2wse.passes.pipeline import Pass, final, run_passes
+from f2wse.passes.spread_tables import spread_tables
 from f2wse.recursion import deep_recursion
 
 MOST_NAMES = 4  # of arrays in a message
@@ -64,6 +65,9 @@ def compile_region(region: Region, sizes: Mapping[str, int], target: Target) -> 
                 used = {name: written[name] for name in attempt.passes}
                 return Program(files, pes, attempt.needed, notes, code, listing, used, cost)
             misfits.append(attempt)
+        spread = spread_tables(written[Pass.INLINE], {} if grid.spacings else grid.cells)
+        if spread.tables != written[Pass.INLINE].tables:
+            return compile_region(spread, sizes, target)
     nearest = min(misfits, key=lambda misfit: misfit.needed - misfit.room)
     has_pairs = any(array.type is Type.DOUBLE for array in region.fields)
     raise Refusal(Code.DOES_NOT_FIT, _misfit(region, nearest) + _SINGLE_HINT * has_pairs, region.source)
