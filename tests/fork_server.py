@@ -131,6 +131,7 @@ def _run(words: list[str]) -> int:
     if sys.argv[0] != "f2wse.cli.main":  # which writes its Python's path into programs
         sys.executable = words[0]
     tempfile.tempdir = None
+    sys.dont_write_bytecode = bool(os.environ.get("PYTHONDONTWRITEBYTECODE"))
     warnings.filterwarnings("ignore", ".* found in sys.modules")
     status = 0
     try:
