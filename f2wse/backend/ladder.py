@@ -20,6 +20,7 @@ from f2wse.backend.write.program_code import Written, program_files
 from f2wse.ir.nodes import Region
 from f2wse.passes.log import with_log
 from f2wse.passes.pipeline import Pass, final
+from f2wse.passes.scalar_copies import propagate_copies
 from f2wse.passes.view_expansion import expand_views
 
 SMALLEST_CHUNK = 16  # cells; a shorter one spends most of its time starting operations
@@ -185,6 +186,7 @@ def _written(
 ) -> Iterator[Attempt]:
     """With code for each way in which views and swapped buffers can fall, and then with pointers to them."""
     with_views, log = with_log(final(passes), log_words)
+    with_views = propagate_copies(with_views) if style.bytecode else with_views
     expanded = with_views if style.frugal or style.bytecode else expand_views(with_views)
     for region in [expanded] * (expanded != with_views) + [with_views]:
         plan = lower(region, placement, style)

@@ -205,7 +205,9 @@ def placements(grid: Grid, target: Target, needs_vectors: bool = False) -> Itera
     def candidates() -> Iterator[Placement]:
         first, *wider = limits = list(_limits(target, bool(grid.spacings)))
         if not grid.spacings:
-            yield from (each for pair in product(limits, dict.fromkeys(sides)) for each in ranked(*pair))
+            # A side of 1 gives the least tiles that are allowed, even if the last PE then gets fewer cells.
+            pairs = product(limits, dict.fromkeys([*sides, 1]))
+            yield from (each for pair in pairs for each in ranked(*pair))
             return
         # Several spacings make a long plan, so few are tried. Only a lack of memory calls for more PEs.
         for side in dict.fromkeys(sides):

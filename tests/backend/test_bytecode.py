@@ -1,5 +1,7 @@
 """A step whose straight code is too long for a PE runs as bytecode, with the same results."""
 
+import re
+
 import pytest
 from backend.harness import as_bytecode, compare, region_of
 from backend.random_regions import in_double, random_case
@@ -96,3 +98,39 @@ def test_what_does_not_fit_is_told_apart(change, has_hint):
     with pytest.raises(Refusal, match=r"need [\d,]+ bytes .* beside about [\d,]+ of code") as refusal:
         compile_region(region, {}, Target(fabric=(1, 1)))
     assert ("--precision single" in refusal.value.reason) == has_hint
+
+
+SCALAR_CODE = """
+field inout u: f32[1:8, 1:6]
+scalar inout a: f32
+scalar inout b: f32
+scalar local spare: f32
+scalar local kept: f32
+scalar local n: i32
+set kept = a
+loop steps: n = 1, 5 {
+  set spare = a
+  set a = b
+  set b = spare + 0.5 * kept
+  set spare = b
+  set kept = spare
+  check n < 6 else "too far"
+  if n > 1 {
+    check n < 6 else "too far"
+    if n > 3 {
+      apply u over [2:8, 1:6] = u[$0-1, $1] + a
+    } else {
+      apply u over [1:8, 1:5] = u[$0, $1+1] - b
+    }
+  }
+}
+"""
+
+
+def test_copies_checks_and_jumps_that_do_nothing_have_no_code(monkeypatch, tmp_path):
+    """The other copies must stay, since their originals change before they are read."""
+    as_bytecode(monkeypatch)
+    compare(region_of(2, SCALAR_CODE), tmp_path, Target(fabric=(2, 2), preferred=(2, 2)))
+    code = (tmp_path / "pe.csl").read_text()
+    assert "s_kept = s_b;" in code and code.count("s_n < 6") <= 1
+    assert not re.search(r"void \{\n  (go_to\(&piece_\d+\)|piece_\d+\(\));\n\}", code)

@@ -8,6 +8,7 @@ A swap of buffers moves nothing at run time. What follows it is written once for
 buffers that can arise, so that every DSD is a constant.
 """
 
+import re
 from collections import deque
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
@@ -128,6 +129,30 @@ class FlowCode:
         self.emit(steps, lambda: self.lines.append(self.pause(kind="finished")))
         while self.unwritten:
             self.unwritten.popleft()()
+        for piece in self.pieces[1:] if has_bytecode else ():
+            self.bypass(piece)
+
+    def bypass(self, piece: Piece) -> None:
+        """Jump threading, which saves the code of a piece that only leads to another."""
+        if len(piece.lines) != 1 or [wait for _, wait in piece.exits] != ["jump"]:
+            return
+        (jump,), ((target, _),) = piece.lines, piece.exits
+        changes = {f"{piece.name}();": jump}
+        changes |= {
+            form.format(piece.name): form.format(target) for form in ("go_to(&{});", "next_piece = &{};")
+        }
+        names_it = re.compile(rf"\b{piece.name}\b").search
+        users = [other for other in self.pieces if any(map(names_it, other.lines))]
+        uses = (line.strip() for user in users for line in filter(names_it, user.lines))
+        if (
+            jump in (f"{target}();", f"go_to(&{target});")
+            and piece not in users
+            and changes.keys() >= set(uses)
+        ):
+            self.pieces.remove(piece)
+            for user in users:
+                user.lines[:] = [x.replace(x.strip(), changes.get(x.strip(), x.strip())) for x in user.lines]
+                user.exits[:] = [(target if name == piece.name else name, wait) for name, wait in user.exits]
 
     def new_piece(self, purpose: str, *names: str, source: Source | None = None) -> Piece:
         self.pieces.append(Piece(len(self.pieces), purpose, names, source))
