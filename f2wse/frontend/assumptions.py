@@ -63,6 +63,7 @@ class Assumptions:
         self._floors: dict[object, int] = {}
         self._ceilings: set[object] = set()  # the terms of amounts that shrink as a loop gets longer
         self._allowed = True
+        self._is_hopeful = False
         self._pairs = 0
 
     def expect_loops(self, block: Block) -> None:
@@ -157,6 +158,8 @@ class Assumptions:
             return amount.constant >= 0
         if not is_invariant(amount.expr) or frozenset(amount.terms.items()) in self._ceilings:
             return False
+        if self._is_hopeful and {factor > 0 for factor in amount.terms.values()} == {True, False}:
+            return True
         estimates = [self.estimate(amount.expr, estimates) for estimates in (self.estimates, self.grown)]
         if self.has_levels and any(
             isinstance(term, Operation) or _has_formula(term) for term in amount.terms
@@ -196,6 +199,15 @@ class Assumptions:
             yield
         finally:
             self._allowed = before
+
+    @contextmanager
+    def hopefully(self) -> Iterator[None]:
+        """Any size may be assumed to reach any other, as that of a level does twice that of the next."""
+        before, self._is_hopeful = self._is_hopeful, True
+        try:
+            yield
+        finally:
+            self._is_hopeful = before
 
     @contextmanager
     def tentatively(self) -> Iterator[Callable[[], None]]:

@@ -34,7 +34,7 @@ class Decisions:
     phases: Mapping[object, int] = field(default_factory=lambda: MappingProxyType({}))
     varying: frozenset[Path] = frozenset()  # integers that a procedure without source is taken to change
     private: frozenset[Key] = frozenset()  # nests that get copies even of the arrays that outlive them
-    pools: frozenset[Path] = frozenset()  # vectors that hold grids, so that each dummy in them is an overlay
+    pools: frozenset[Path] = frozenset()  # arrays that hold grids, so that each dummy in them is an overlay
     has_lists: bool = False  # integer arrays in subscripts are taken for lists of neighbours
     unversioned: bool = False  # no nest gets a second version for selectors that coincide at times
     # Why there were too few axes. From then on, the outer of two loops along a column is a sweep.

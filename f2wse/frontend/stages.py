@@ -21,6 +21,7 @@ from f2wse.frontend.classify.buffers import Buffers
 from f2wse.frontend.classify.components import split_components
 from f2wse.frontend.classify.locations import with_locations_apart
 from f2wse.frontend.classify.row_buffers import with_dense_buffers
+from f2wse.frontend.classify.shared_scratch import with_scratch_apart
 from f2wse.frontend.classify.tables import short_shifts, table_problems
 from f2wse.frontend.classify.work_arrays import with_lasting_work_arrays, with_work_arrays
 from f2wse.frontend.normalise.induction import close_calls, with_counted_clocks
@@ -99,11 +100,13 @@ def build(draft: Draft) -> Draft | Stop:
 
 def overlays(draft: Draft) -> Draft | Stop:
     block = with_vectors_as_grids(draft.block, draft.expander.storages, draft.assumptions)
+    if draft.assumptions.has_levels:
+        block = with_scratch_apart(block, draft.live_out, draft.assumptions)
     arrays, decisions = arrays_of(block, with_targets=True), draft.decisions
     bases = {storage.overlay.base for storage in arrays if storage.overlay}
     if pools := {base.path for base in bases if base.rank == 1 and base in arrays} - decisions.pools:
         return Restart("pools", replace(decisions, pools=decisions.pools | pools))
-    return draft.then(separated(block, draft.expander.storages, draft.assumptions)) if bases else draft
+    return draft.then(separated(block, draft.expander.storages, draft.assumptions) if bases else block)
 
 
 def induction(draft: Draft) -> Draft | Stop:

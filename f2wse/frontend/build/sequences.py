@@ -8,12 +8,15 @@ from dataclasses import replace
 from f2wse.codes import Code
 from f2wse.fortran.operations import apply, both
 from f2wse.fortran.tree import Designator, Expr, Symbol, Triplet
+from f2wse.frontend.build.builder import Unroll
 from f2wse.frontend.build.statuses import Statuses
 from f2wse.frontend.build.storage import ONE, Ends, whole_view
+from f2wse.frontend.restarts import Restart
 from f2wse.loopir import sequences
 from f2wse.loopir.affine import affine, count, difference, minus, plus
-from f2wse.loopir.nodes import Declined, Span, View, indices, is_invariant
+from f2wse.loopir.nodes import Declined, Span, Storage, View, indices, is_invariant
 
+MOST_SPELLINGS = 2  # of one shape, such as `n` and `nx(1)`
 LONGEST_WINDOW = 10  # elements; no more than these are a window that slides over a table
 
 
@@ -39,7 +42,7 @@ class Sequences(Statuses):
         lengths = [high and count(low, high, ONE) for low, high in ends]
         section = actual if actual.spans else self._onwards(actual, len(ends), mismatch)
         is_level = self.is_in_levels and not actual.spans and self.storages.can_overlay(actual.storage)
-        is_pool = actual.storage.rank == 1 and (is_level or actual.storage.path in self.decisions.pools)
+        is_pool = (actual.storage.rank == 1 and is_level) or actual.storage.path in self.decisions.pools
         is_pool = (
             is_pool and not actual.storage.overlay and not indices(*_firsts(actual)) & set(self.loops[1:])
         )
@@ -55,6 +58,7 @@ class Sequences(Statuses):
                 actual, (*ends[:-1], (ONE, None)), mismatch
             )  # `a(n, 1)` is the old `a(n, *)`
             return View(view.storage, (*view.items[:-1], Span(ONE, ONE, ONE)), lows)
+        self._note_shape(actual.storage, tuple(lengths[:-1]))
         for length, span in zip(lengths[:-1], section.spans, strict=False):
             assert length
             self.assumptions.require_equal(length, span.count, mismatch, self.origin)
@@ -68,6 +72,15 @@ class Sequences(Statuses):
             for item in section.items
         )
         return View(actual.storage, tuple(items), lows)
+
+    def _note_shape(self, array: Storage, leading: tuple[Expr | None, ...]) -> None:
+        """Abandons the attempt if each level gives the array another shape, as it would a work array."""
+        if not self.has_levels or array.parent or array.overlay or not self.storages.can_overlay(array):
+            return
+        shapes = self.storages.shapes.setdefault(array, set())
+        shapes.add(leading)
+        if len(shapes) > MOST_SPELLINGS and array.path and array.path not in (pools := self.decisions.pools):
+            raise Unroll(Restart("pools", replace(self.decisions, pools=pools | {array.path})))
 
     def remapped(self, pointer: Designator, target: View) -> View:
         """What `p(0:, 0:) => a` or `p(1:n, 1:m) => pool` makes the pointer see."""

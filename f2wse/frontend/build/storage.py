@@ -99,9 +99,8 @@ class Storages:
         self.assignments: dict[
             Origin, tuple[Storage, Bounds]
         ] = {}  # that may allocate an array of the host's
-        self.aliased: set[Path] = (
-            set()
-        )  # whose arrays may be one, as `g(n)%u` and `g(3)%u`; the launcher sees
+        self.aliased: set[Path] = set()  # whose arrays may be one, as `g(n)%u` and `g(3)%u`
+        self.shapes: dict[Storage, set[object]] = {}  # the leading extents that levels give each array
         self.narrowed: set[Storage] = set()  # records of which a dummy may see only the parent's part
         self.asked: set[Storage] = set()  # whether they are allocated
         self.allocations: dict[Storage, Allocation] = {}  # those that are sure to, if it is not allocated

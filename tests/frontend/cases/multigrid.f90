@@ -142,6 +142,53 @@ subroutine try_vertices_in_a_pool
   print *, pool(:next)
 end subroutine
 
+! Each level sees the work array in its own shape, and the restriction spells that otherwise.
+module one_work_array
+  use pooled
+contains
+  subroutine defect(u, work, n, m)
+    integer :: n, m
+    real :: u(0:n + 1, 0:m + 1), work(0:n + 1, 0:m + 1)
+    work(1:n, 1:m) = u(:n - 1, 1:m) - u(1:n, 2:)
+  end subroutine
+end module
+
+subroutine try_shared_work_array
+  use one_work_array
+  type(level) :: g(3)
+  real :: work(13, 9)
+  integer :: n(3), m(3)
+  do l = 1, 3
+    n(l) = late(24) / 2**l - 1
+    m(l) = late(16) / 2**l - 1
+    call make(g(l), n(l), m(l))
+  end do
+  do it = 1, 2
+    do l = 1, 2
+      call defect(g(l)%u, work, n(l), m(l))  ! hot
+      call restrict(work, g(l + 1)%f, n(l + 1), m(l + 1))  ! hot
+      call smooth(g(l + 1)%u, g(l + 1)%f, n(l + 1), m(l + 1))
+    end do
+  end do
+  print *, g(2)%u, g(3)%u
+end subroutine
+
+! The coarser level reads what the finer one has left in the work array.
+subroutine try_work_array_that_hands_values_on
+  use one_work_array
+  type(level) :: g(2)
+  real :: work(117)
+  call fill(work, 117)
+  call make(g(1), 11, 7)
+  call make(g(2), 5, 3)
+  do it = 1, 2
+    call defect(g(1)%u, work, 11, 7)
+    call smooth(work, g(2)%f, 5, 3)  ! stays: alias
+    call prolong(work, g(1)%u, 5, 3)
+  end do
+  print *, g(1)%u
+end subroutine
+
 ! Each call has locals of its own, and all share the count of visits.
 module recursion
   integer :: visits = 0
