@@ -31,6 +31,9 @@ class Context:
         self.program = program
         self.takes_doubles = takes_doubles
         self.seeks_linear_algebra = True
+        self.splits_host_arrays = (
+            True  # into planes, where it pays. Those that stay on the device must be whole
+        )
         self.effects = EffectTable(program)
         seal(self.effects)
         self.graph = CallGraph(program, self.effects)

@@ -157,7 +157,8 @@ def pointers(draft: Draft) -> Draft | Stop:
 def components(draft: Draft) -> Draft | Stop:
     shapes = draft.shapes(draft.block)
     restart = draft.decisions.unroll(shapes.short_loops())
-    outcome = restart or split_components(draft.block, shapes, draft.decisions)
+    splits_host_arrays = draft.expander.context.splits_host_arrays
+    outcome = restart or split_components(draft.block, shapes, draft.decisions, splits_host_arrays)
     if draft.assumptions.has_levels and not isinstance(outcome, Stop):  # as `u(:, n)` and `u(:, 3)`
         planes = (s for s in loopir.used(outcome) if s.rank and s.is_slice and is_picked(s))
         draft.expander.storages.aliased.update(plane.path for plane in planes)

@@ -48,7 +48,10 @@ NOWHERE = Source("f2wse", 0)
 # turn, that many of those stay alive; `loads` still counts what a wafer would need.
 MOST_EMULATORS = 16
 MOST_STEPS = 10**6  # of a visit that shares its program. A longer one gains more from a placement of its own
-MOST_GROWTH, SMALL_GRID = 16, 2**22  # of a joint program's points, beside the largest grid so far
+MOST_MEMBERS = 40
+# A joint grid may have so many times the points of its largest member, unless it is small. It may have as
+# many times those of the largest grid that the run has met, unless it is modest.
+MOST_GROWTH, SMALL_GRID, MODEST_GRID = 16, 2**14, 2**22
 MOST_MISFITS = 8  # groups that are tried in vain, since each takes as long as many compiles
 
 
@@ -209,9 +212,11 @@ class Devices:
             if (region := self._without_sizes(member))
         }
         largest = max(volume(grid) for member, grid in grids.items() if member in self.partners.seen)
-        chosen = set()
+        chosen: set[Member] = set()
         for member, grid in grids.items():
-            if volume(hull(whole, grid)) <= max(MOST_GROWTH * largest, SMALL_GRID):
+            points, own = volume(hull(whole, grid)), max(volume(grids[each]) for each in (member, *chosen))
+            is_like = points <= max(MOST_GROWTH * own, SMALL_GRID)
+            if is_like and points <= max(MOST_GROWTH * largest, MODEST_GRID) and len(chosen) < MOST_MEMBERS:
                 chosen.add(member)
                 whole = hull(whole, grid)
         return chosen

@@ -85,12 +85,12 @@ def model(plain):
 
 
 def test_the_notes_say_where_each_invoke_runs_and_make_has_then_nothing_to_do(model):
-    assert "source/heat_alg_mod.x90:15: note: offloaded as heat_alg_invoke_spread [offloaded]" in model.notes
-    assert re.search(r"heat_alg_mod.x90:41: note: invoke_4 stays on the host: .*random_number", model.notes)
+    assert "source/heat_alg_mod.x90:16: note: offloaded as heat_alg_invoke_spread [offloaded]" in model.notes
+    assert re.search(r"heat_alg_mod.x90:43: note: invoke_5 stays on the host: .*random_number", model.notes)
     assert "up to date" in make(model.folder).stdout
 
 
-@pytest.mark.parametrize(("scenario", "launches"), [("heat", 2), ("solve", 3)])
+@pytest.mark.parametrize(("scenario", "launches"), [("heat", 2), ("solve", 4)])
 def test_one_load_serves_all_invokes_and_no_field_crosses_between_iterations(model, scenario, launches):
     run = model.run(scenario, "pp", steps=20)
     assert (run["loads"], run["fallbacks"], run.stderr) == (1, 0, "")
@@ -120,7 +120,7 @@ def test_a_mesh_that_is_no_plane_leaves_only_the_stencil_to_the_host(model):
     run = model.run("heat", "sp", steps=2)
     assert (run["launches"], run["fallbacks"]) == (2, 2)
     assert run.stderr == (
-        "source/heat_alg_mod.x90:15: warning: heat_alg_invoke_spread runs on the host: "
+        "source/heat_alg_mod.x90:16: warning: heat_alg_invoke_spread runs on the host: "
         "a kernel has a stencil, and the cells do not form a rectangle on a plane [mesh]\n"
     )
 

@@ -24,7 +24,9 @@ FEW = 4  # elements along a dimension, which are better as so many fields than a
 MOST_AXES = 3
 
 
-def split_components(block: Block, shapes: Shapes, decisions: Decisions) -> Block | Restart:
+def split_components(
+    block: Block, shapes: Shapes, decisions: Decisions, splits_host_arrays: bool
+) -> Block | Restart:
     """The loops that run along such dimensions must be unrolled first."""
     choice = _Choice(shapes)
     over_levels = (
@@ -32,7 +34,7 @@ def split_components(block: Block, shapes: Shapes, decisions: Decisions) -> Bloc
     )
     if restart := decisions.unroll((i for i in over_levels if i not in shapes.root), over_tiles=True):
         return restart
-    chosen = choice.dims(decisions.narrow_grid)
+    chosen = choice.dims(decisions.narrow_grid, splits_host_arrays)
     counters = (index for dim in chosen for index in shapes.counters.get(dim, ()))
     if restart := decisions.unroll(index for index in counters if shapes.trips(index) is not None):
         return restart
@@ -89,7 +91,7 @@ class _Choice:
     def is_looped(self, key: Dim) -> bool:
         return any(self.shapes.counters.get(dim) for dim in self.members[key])
 
-    def dims(self, narrow_grid: bool) -> list[Dim]:
+    def dims(self, narrow_grid: bool, splits_host_arrays: bool) -> list[Dim]:
         find = self.shapes.classes.find
         fields = [s for s in self.shapes.by_storage if s in self.shapes.fields]
         keys = {find(dim): None for storage in fields for dim in self.own(storage)}
@@ -102,6 +104,8 @@ class _Choice:
             )
             chosen.update(short[: max(len(axes) - MOST_AXES, 0)])
         chosen.update(find(dim) for s in self.shapes.by_storage if self.is_private(s) for dim in self.own(s))
+        if not splits_host_arrays:
+            chosen -= {find(dim) for s in fields if s.role == "host" for dim in self.own(s)}
         return [dim for key, dims in self.members.items() if key in chosen for dim in dims]
 
     def is_component(self, key: Dim, has_long: bool) -> bool:

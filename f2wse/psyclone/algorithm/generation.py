@@ -30,7 +30,7 @@ def generate(algorithm: FileInfo, index: FileIndex, distributed: bool, folder: P
                 info.path.resolve()
             )
     fortran, layer = folder / f"{algorithm.path.stem}.f90", folder / f"{algorithm.path.stem}_psy.f90"
-    options = ["-api", "lfric", "-dm" if distributed else "-nodm", "-l", "all", "-d", str(modules)]
+    options = ["-api", "lfric", "-dm" if distributed else "-nodm", "-l", "output", "-d", str(modules)]
     outputs = ["-oalg", str(fortran), "-opsy", str(layer)]
     done = subprocess.run(
         [command, *options, *outputs, str(algorithm.path.absolute())],

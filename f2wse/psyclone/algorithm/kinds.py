@@ -1,4 +1,4 @@
-"""Guesses NumPy's type from a declaration in a PSy layer. Only predictions rest on that."""
+"""Guesses NumPy's type from a declaration in a PSy layer."""
 
 import re
 from contextlib import suppress

@@ -178,7 +178,8 @@ class Routine:
         operands = [*([] if stored is None else [stored]), *map(int, re.findall(r"\{(\d+)\}", template))]
         if not any(launch.operands[n].spaces for n in operands):
             raise self._refusal(f"the reduction to {target} reads no field")
-        return Formula(stored, template, tuple(dict.fromkeys(operands)), reduction), target
+        is_double = bool(reduction) and self.dtype(self._declaration(target)) == "f8"
+        return Formula(stored, template, tuple(dict.fromkeys(operands)), reduction, is_double), target
 
     def _has_kind_of(self, target: str, conversion: str) -> bool:
         """Whether the assignment would convert in the same way."""

@@ -191,10 +191,11 @@ class _Writer:
             value = formula.value.format(*map(texts.get, range(len(self.invoke.operands))))
             if formula.target is not None:
                 self.statements.append(f"{texts[formula.target]} = {value}")
-            terms.append(f"{formula.reduction}({value})")
+            terms.append(f"{formula.reduction}({f'real({value}, 8)' if formula.is_double else value})")
         if formula.reduction:
             self.results.append(name := self.name("result"))
-            dtypes = (self.setting.dtypes[n] or self.form(n).dtype for n in formula.operands)
+            dtypes = [self.setting.dtypes[n] or self.form(n).dtype for n in formula.operands]
+            dtypes += ["f8"] * formula.is_double
             self.result(name, max(dtypes, key=lambda dtype: (dtype[0] == "f", dtype[1])))
             extreme = f"{formula.reduction[:3]}({', '.join(terms)})" if terms[1:] else terms[0]
             self.statements.append(f"{name} = {' + '.join(terms) if formula.reduction == 'sum' else extreme}")

@@ -35,6 +35,7 @@ class Formula:
     value: str  # Fortran, with `{n}` for operand n
     operands: tuple[int, ...]  # with the target
     reduction: str = ""  # sum, minval or maxval
+    is_double: bool = False  # whether the variable of the reduction is real(8), whatever its terms are
 
 
 @dataclass(frozen=True, slots=True)

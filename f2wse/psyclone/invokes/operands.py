@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 
 from f2wse.host.protocol import Array, Layout, Link
 from f2wse.ir.nodes import Type
+from f2wse.psyclone.invokes.meshes import Unsuitable
 
 ON_BOTH, ON_DEVICE = 1, 2  # what the program is to assume of a block from now on
 STATE = 6  # the column of the table in which the launcher says that
@@ -63,13 +64,16 @@ class Table:
 class Tables:
     """Reads each from the program only once, for as long as that leaves it alone."""
 
-    def __init__(self, link: Link) -> None:
-        self.link = link
+    def __init__(self, link: Link, is_stale: Callable[[int], bool]) -> None:
+        """`is_stale` tells whether only the device has the values of a block."""
+        self.link, self.is_stale = link, is_stale
         self.known: dict[int, dict[Layout, Table]] = {}  # by block
 
     def read(self, passed: Passed) -> Table:
         if not passed.layout.shape:
             return Table(passed.scalar)
+        if self.is_stale(passed.block):
+            raise Unsuitable("a kernel takes the data of a field as a table")
         own: dict[Layout, Table] = self.known.setdefault(passed.block, {}) if passed.block else {}
         if passed.layout not in own:
             own[passed.layout] = Table(self.link.peek(passed.layout))

@@ -78,7 +78,8 @@ class Outlook(Partners):
             for slots, name in named[invoke.name]:
                 likely = [name] if name else names[self._field(invoke, slots[0])]
                 spaces = [natural_space(n, latest.plane, latest.nlayers) for n in likely] or others
-                choices.append([(slots, space) for space in dict.fromkeys(spaces)])
+                possible = (s for s in dict.fromkeys(spaces) if s.plane.is_regular or not s.layout.shared)
+                choices.append([(slots, space) for space in possible])
             for choice in islice(product(*choices), MOST_GUESSES):
                 for setting in self._settings(invoke, {s: space for slots, space in choice for s in slots}):
                     with suppress(Refusal):
@@ -142,6 +143,8 @@ class Outlook(Partners):
             )
             stencils = (invoke.operands[n or 0].value for a, n in pairs if a.role is Role.STENCIL_MAP)
             given.append(next(stencils, 0))
+        if any(own != 0 for own in given) and not all(space.plane.is_regular for space in spaces.values()):
+            return
         for depth in (self.depths or [1]) if None in given else [0]:
             yield Setting(tuple(forms), dtypes, tuple(depth if own is None else own for own in given))
 

@@ -31,8 +31,6 @@ from f2wse.passes.pipeline import specialise
 from f2wse.psyclone.invokes.code import GAVE_UP, SUBROUTINE, InvokeCode
 from f2wse.psyclone.invokes.description import Invoke
 
-_ABSENT = "a variable that a kernel uses is not allocated"
-
 
 @dataclass(frozen=True, eq=False)
 class Program:
@@ -78,8 +76,10 @@ class Translation:
         path.write_text(code.text)
         program = read_program([path], (), ())
         unit = next(unit for unit in program.units if unit.name == SUBROUTINE)
+        context = Context(program, takes_doubles, {}, code.sizes)
+        context.seeks_linear_algebra = context.splits_host_arrays = False
         try:
-            candidate = lift(Context(program, takes_doubles, {}, code.sizes), unit.body, as_time_loop=False)
+            candidate = lift(context, unit.body, as_time_loop=False)
             assert isinstance(candidate, Candidate)
             if candidate.lifted.pauses:
                 raise gravest([pause.host for pause in candidate.lifted.pauses])
@@ -93,9 +93,9 @@ class Translation:
         self.region = _placed(
             replace(self.lifted.region, name=invoke.name, fields=fields), code, invoke.source
         )
-        self.dummies = {name: storage.name for name, storage in self.lifted.variables.items()}
+        self.dummies = {name: s.name for name, s in self.lifted.variables.items() if not s.elements}
         if any(storage.parent for storage in self.lifted.variables.values()):
-            raise Refusal(Code.UNSUPPORTED, "the device would need only a part of an array", invoke.source)
+            raise Refusal(Code.UNSUPPORTED, "the device would need only a section of a table", invoke.source)
 
     def values(self, given: Mapping[str, Array]) -> dict[str, Array]:
         """The region's sizes, scalars and tables, from the dummies that are no fields. Raises Refusal."""
@@ -108,11 +108,9 @@ class Translation:
             if self._is_needed(name, given):
                 values[name] = np.asarray(self.evaluate(expr, given))
         for name, storage in lifted.variables.items():
-            if storage.name in given:
-                self._lows(storage, given)
-                values[name] = given[storage.name]
-            elif storage.name in self.scalars_and_tables and self._is_needed(storage, given):
-                raise Refusal(Code.GUARD, _ABSENT, self.source)
+            is_passed = storage.name in given or storage.name in self.scalars_and_tables
+            if storage.elements or (is_passed and self._is_needed(storage, given)):
+                values[name] = self._array(storage, given)[0]
             elif storage.name in self.results:
                 values[name] = np.asarray(0)
         return values
@@ -131,12 +129,9 @@ class Translation:
                 return node
             if node.storage.formula:
                 return loopir.rewrite(node.storage.formula, leaf)
-            if node.storage.name not in given:
-                raise Refusal(Code.GUARD, _ABSENT, self.source)
+            value, lows = self._array(node.storage, given)
             places = [constant(item) for item in node.subscripts]
-            lows = self._lows(node.storage, given)
             index = tuple(place - low for place, low in zip(places, lows, strict=True) if place is not None)
-            value = given[node.storage.name]
             if len(index) < len(lows) or not all(
                 0 <= n < size for n, size in zip(index, value.shape, strict=True)
             ):
@@ -151,11 +146,20 @@ class Translation:
             raise Refusal(Code.GUARD, reason, self.source)
         return result.value
 
-    def _lows(self, storage: Storage, given: Mapping[str, Array]) -> list[int]:
+    def _array(self, storage: Storage, given: Mapping[str, Array]) -> tuple[Array, list[int]]:
+        """The value of a dummy or a constant, with its lower bounds."""
+        if elements := storage.elements:
+            value = np.reshape(
+                [self.evaluate(item, given) for item in elements.items], elements.shape, order="F"
+            )
+        elif storage.name in given:
+            value = given[storage.name]
+        else:
+            raise Refusal(Code.GUARD, "a variable that a kernel uses is not allocated", self.source)
         bounds = [[self.evaluate(end, given) for end in ends] for ends in storage.bounds]
-        if given[storage.name].shape != tuple(max(high - low + 1, 0) for low, high in bounds):
+        if value.shape != tuple(max(high - low + 1, 0) for low, high in bounds):
             raise Refusal(Code.SHAPE, "a table does not have the shape that its kernel expects", self.source)
-        return [low for low, _ in bounds]
+        return value, [low for low, _ in bounds]
 
 
 def with_results(region: Region, sizes: Mapping[str, int]) -> Region:

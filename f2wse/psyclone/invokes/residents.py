@@ -80,8 +80,9 @@ class Part:
             return bool(self.step and self.step.is_doubtful)
         if self._is_beyond_range is None:
             # What a new field holds by chance is mostly subnormal. NaN needs no care, since it spreads.
-            scale = scale_of([value]) if value.dtype == np.float64 else 1
-            self._is_beyond_range = bool(np.finfo(np.float64).tiny <= scale < SMALLEST or scale >= LARGEST)
+            sizes = np.abs(value if value.dtype == np.float64 else 1.0)
+            is_small = (sizes >= np.finfo(np.float64).tiny) & (sizes < SMALLEST)
+            self._is_beyond_range = bool(np.any(is_small | (sizes >= LARGEST)))
         return self._is_beyond_range
 
     def settle(self, value: Array) -> None:

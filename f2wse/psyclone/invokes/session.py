@@ -40,7 +40,7 @@ _TOLERANCES = {4: 1e-3, 8: 1e-9}
 class Session:
     def __init__(self, outlook: Outlook, library: Library, devices: Devices, link: Link, warn: Warn) -> None:
         self.outlook, self.library, self.devices, self.link, self.warn = outlook, library, devices, link, warn
-        self.tables = Tables(link)
+        self.tables = Tables(link, self._is_stale)
         self.findings = Findings()
         self.residents: dict[int, Resident] = {}  # by the block that each fills
         self.orders: dict[Mesh, Part] = {}
@@ -74,9 +74,12 @@ class Session:
 
     def state_of(self, passed: Passed) -> int:
         """What the program is to assume of its block after a launch."""
-        if resident := self.residents.get(passed.block):
-            return ON_BOTH if resident.is_on_host else ON_DEVICE
-        return ON_BOTH if passed.block in self.tables.known else 0
+        if self._is_stale(passed.block):
+            return ON_DEVICE
+        return ON_BOTH if passed.block in self.residents or passed.block in self.tables.known else 0
+
+    def _is_stale(self, block: int) -> bool:
+        return block in self.residents and not self.residents[block].is_on_host
 
     def _fall_back(self, verb: str, refusal: Refusal) -> None:
         self.devices.logs[self.invoke.name].fallbacks += 1

@@ -38,7 +38,7 @@ program model
     matrix%fs_from => u%vspace
     matrix%local_stencil = reshape(irregular(30 * nlayers * 36), [30 * nlayers, 6, 6])
     do n = 1, steps
-      call relax(u, b, matrix)
+      call relax(u, b, theta, matrix)
       call scale(theta, 1.5d0)
     end do
     call show(u)
