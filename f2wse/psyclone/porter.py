@@ -26,7 +26,7 @@ from f2wse.ir.refusal import Refusal
 from f2wse.ir.walk import statements
 from f2wse.loopir.nodes import Declined
 from f2wse.psyclone.kernel.arguments import Role, arguments_of, bind, skips_owned_cells
-from f2wse.psyclone.kernel.guesses import Spaces, guesses, with_more_dofs
+from f2wse.psyclone.kernel.guesses import Spaces, alternatives, guesses, with_more_dofs
 from f2wse.psyclone.kernel.metadata import Metadata
 from f2wse.psyclone.psy_layer.replacement import Signature, accessor_name, inquiry_for, is_hidden, replacement
 from f2wse.psyclone.psy_layer.sizes import nominal_sizes
@@ -257,12 +257,31 @@ class Porter:
         signature = self.signature(procedure)
         depths = self.choices.stencil_depths if "cell_next" in signature.leading else ()
         versions = guesses(self.metadata, procedure, signature.arguments, self.choices.spaces)
+        if not self.choices.spaces and not depths:
+            versions += self._for_the_rest(procedure, versions)
         for (number, spaces), depth in product(enumerate(versions, 1), depths or (None,)):
             name = (
                 f"{stem}_grid{suffix}" + f"_s{number}" * (number > 1) + (f"_d{depth}" if depths[1:] else "")
             )
             body = Body(f"{stem}_wse{suffix}", signature, None, case=Case(spaces, depth))
             yield self._body(procedure, name, body)
+
+    def _for_the_rest(self, procedure: Scope, versions: list[Spaces]) -> list[Spaces]:
+        """Further versions, each of which holds statements that the earlier ones leave to the host."""
+
+        def left_out(spaces: Spaces) -> set[Line] | None:
+            try:
+                return set(self.routine(procedure, "trial", Case(spaces, closed_edges=False)).grid.left_out)
+            except Refusal:
+                return None
+
+        others, found = list(alternatives(versions[-1])), []
+        lines = left_out(versions[-1]) if others else None
+        for spaces in others:
+            if lines and (own := left_out(spaces)) is not None and lines - own:
+                found.append(spaces)
+                lines &= own
+        return found
 
     def _body(self, procedure: Scope, name: str, body: Body) -> Body:
         # The cases at closed edges multiply the code. Without them the kernel still serves other meshes.

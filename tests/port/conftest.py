@@ -75,9 +75,9 @@ class Porting:
         )
         return write(folder, text, f"{name}_kernel_mod.f90")
 
-    def bench(self, path, device="numpy", single=False, depths=()):
+    def bench(self, path, device="numpy", precision="host", depths=()):
         """Ports the file's kernel in this process, and gives what would check its last body."""
-        folder, settings = path.parent, Settings(device=device, precision="single" if single else "host")
+        folder, settings = path.parent, Settings(device=device, precision=precision)
         manager = ModuleManager(scan([path], [folder]), {}, (), LFRIC_MACROS, self.scratch)
         (module,) = manager.modules_in(path)
         metadata = read_metadata(module, *kernel_types(module))

@@ -67,7 +67,7 @@ def test_cancellation_is_told_from_a_mismatch(porting, tmp_path):
     path = porting.kernel(tmp_path, "k", LEVELS.format("a(map(1) + k) = (1d5 + b(map(1) + k)) - 1d5"))
     path.write_text(path.read_text().replace("real,", "real(8),").replace("gh_real(8)", "gh_real"))
     with pytest.raises(Imprecise):
-        porting.bench(path, single=True).verify()
+        porting.bench(path, precision="single").verify()
 
 
 IDIOMS = {

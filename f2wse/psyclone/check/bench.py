@@ -29,6 +29,7 @@ from f2wse.psyclone.check.comparison import (
     Trial,
     errors_of,
     is_finite,
+    is_tiny,
     largest_difference,
     pick,
 )
@@ -356,9 +357,9 @@ class Bench:
                 self.complaint = "it changes nothing"
             elif (difference := largest_difference(trial, rewritten)).error > self.accuracy.tolerance:
                 raise Mismatch(f"after rewriting, {difference.text}")
-            elif (
-                error := largest_difference(trial, narrow).error
-            ) > 2 * self.accuracy.stable and sample.is_aimed:
+            elif (error := largest_difference(trial, narrow).error) > 2 * self.accuracy.stable and (
+                sample.is_aimed or is_tiny(trial.expected)
+            ):
                 self.complaint = (
                     f"{self.accuracy.name} do not suit it"  # which says nothing, of so strange a sample
                 )

@@ -77,6 +77,11 @@ def is_finite(fields: Fields) -> bool:
     return all(np.all(np.abs(value) <= np.finfo(np.float32).max) for value in fields.values())
 
 
+def is_tiny(fields: Fields) -> bool:
+    """Whether a result lies below the range in which the device is accurate."""
+    return any(np.any((value != 0) & (np.abs(value) < 2.0**-80)) for value in fields.values())
+
+
 def errors_of(trial: Trial, field: Argument, actual: Array) -> Array:
     """Each element is measured against itself or, if that is larger, the median of what the kernel wrote.
 

@@ -120,7 +120,9 @@ class Probes:
         source, target = store.origin.statement, store.target.storage
         if target is self.grid.give_up:
             return (store,)
-        key = (source, (target.parent or target).name)  # the scalars that an array has become count as one
+        # The scalars that an array has become count as one, and so do the columns and the parts of a field.
+        is_column = target.role == "host" and bool(self.grid.layouts)
+        key = (source, "" if is_column else (target.parent or target).name)
         if isinstance(source, tree.Assignment | tree.PointerAssignment | tree.Jump):
             self._goal(key, Goal("runs", source.line), place).probes.add(mark)
         if target is FOLDED:

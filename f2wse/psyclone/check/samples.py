@@ -70,8 +70,8 @@ class Sample:
 
 
 @cache
-def mesh_of(kind: str, depth: int, gathers: bool = False) -> Mesh:
-    nx, ny = (2 * depth + 2, 2 * depth + 1) if depth else (4, 3) if gathers else (3, 2)
+def mesh_of(kind: str, depth: int, has_neighbours: bool = False) -> Mesh:
+    nx, ny = (2 * depth + 2, 2 * depth + 1) if depth else (4, 3) if has_neighbours else (3, 2)
     return planar_mesh(nx, ny, (kind == "periodic",) * 2)
 
 
@@ -136,7 +136,11 @@ class Sampler:
             is_odd = self.seeds.setdefault("mesh", Seed(number, aimed=False)).number % 2
             kind = "closed" if is_odd and (self.grid.closed_edges or not self.grid.depth) else "periodic"
             self.traits.add(("mesh", kind))
-            mesh = mesh_of(kind, self.grid.depth, gathers=True)
+            mesh = mesh_of(kind, self.grid.depth, has_neighbours=True)
+        if not mesh and any(argument.role is Role.ADJACENT_FACES for argument in self.signature.passed):
+            mesh = mesh_of(
+                "periodic", 0, has_neighbours=True
+            )  # without a stencil, a port knows of no closed edge
         scalars: dict[Key, Array] = {
             a: self._scalar(a, a.type) for a in self.signature.passed if a.role is Role.SCALAR
         }

@@ -54,6 +54,13 @@ def guesses(
     return [spaces, spaces | faces] if faces else [spaces]
 
 
+def alternatives(spaces: Spaces) -> Iterator[Spaces]:
+    """For a kernel that tells spaces apart by their numbers of dofs."""
+    for guess, other in (("w2", "w2v"), ("w2", "w2h"), ("w3", "wtheta")):
+        if guess in spaces.values():
+            yield {name: other if actual == guess else actual for name, actual in spaces.items()}
+
+
 def _suits(actual: str, space: str, procedure: Scope, arguments: Sequence[Argument]) -> bool:
     """Whether its basis functions have as many components as the kernel declares."""
     for table in (a for a in arguments if a.space == space and a.role in (Role.BASIS, Role.DIFF_BASIS)):
