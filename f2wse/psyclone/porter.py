@@ -31,7 +31,7 @@ from f2wse.psyclone.kernel.metadata import Metadata
 from f2wse.psyclone.psy_layer.replacement import Signature, accessor_name, inquiry_for, is_hidden, replacement
 from f2wse.psyclone.psy_layer.sizes import nominal_sizes
 from f2wse.psyclone.rewrite.dofmaps import TooFewDofs
-from f2wse.psyclone.rewrite.grid import Case
+from f2wse.psyclone.rewrite.grid import Case, Grid
 from f2wse.psyclone.rewrite.grid_code import GridModule, GridRoutine, grid_routine, module_of
 from f2wse.psyclone.rewrite.inline import Inlined, inline
 from f2wse.psyclone.rewrite.nests import rewrite
@@ -258,7 +258,7 @@ class Porter:
         depths = self.choices.stencil_depths if "cell_next" in signature.leading else ()
         versions = guesses(self.metadata, procedure, signature.arguments, self.choices.spaces)
         if not self.choices.spaces and not depths:
-            versions += self._for_the_rest(procedure, versions)
+            versions[-1:] = self._with_alternatives(procedure, versions[-1])
         for (number, spaces), depth in product(enumerate(versions, 1), depths or (None,)):
             name = (
                 f"{stem}_grid{suffix}" + f"_s{number}" * (number > 1) + (f"_d{depth}" if depths[1:] else "")
@@ -266,21 +266,27 @@ class Porter:
             body = Body(f"{stem}_wse{suffix}", signature, None, case=Case(spaces, depth))
             yield self._body(procedure, name, body)
 
-    def _for_the_rest(self, procedure: Scope, versions: list[Spaces]) -> list[Spaces]:
-        """Further versions, each of which holds statements that the earlier ones leave to the host."""
+    def _with_alternatives(self, procedure: Scope, guess: Spaces) -> list[Spaces]:
+        """A further version must hold statements that the earlier ones leave to the host."""
 
-        def left_out(spaces: Spaces) -> set[Line] | None:
+        def grid_for(spaces: Spaces) -> Grid | None:
             try:
-                return set(self.routine(procedure, "trial", Case(spaces, closed_edges=False)).grid.left_out)
+                return self.routine(procedure, "trial", Case(spaces, closed_edges=False)).grid
             except Refusal:
                 return None
 
-        others, found = list(alternatives(versions[-1])), []
-        lines = left_out(versions[-1]) if others else None
+        others = list(alternatives(guess))
+        if not others or not (first := grid_for(guess)):
+            return [guess]
+        found, lines = [guess], set(first.left_out)
         for spaces in others:
-            if lines and (own := left_out(spaces)) is not None and lines - own:
+            if not (lines or first.lacks_dofs) or not (grid := grid_for(spaces)) or grid.lacks_dofs:
+                continue
+            if first.lacks_dofs:
+                found, lines, first = [spaces], set(grid.left_out), grid
+            elif lines.difference(grid.left_out):
                 found.append(spaces)
-                lines &= own
+                lines.intersection_update(grid.left_out)
         return found
 
     def _body(self, procedure: Scope, name: str, body: Body) -> Body:

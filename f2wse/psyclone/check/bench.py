@@ -144,6 +144,7 @@ class Bench:
         self.outputs = {("wrote", columns.field) for columns, array in arrays if array in routine.written}
         self.environment = {name: value for name, value in os.environ.items() if name not in _OVERRIDES}
         self.draws = 0
+        self.compared: list[Trial] = []  # those that the device has run
         self.complaint = ""  # about the latest sample that was of no use
 
     def verify(self) -> Evidence:
@@ -163,6 +164,7 @@ class Bench:
                 compared += found
         except Unverified as unverified:
             problem = str(unverified)
+        self.compared = [trial for trial, _ in compared]
         traits = {trait for trial, _ in compared for trait in trial.traits}
         unwritten = [field.name for field in self.fields if ("wrote", field) in self.outputs - traits]
         if not problem and not compared:

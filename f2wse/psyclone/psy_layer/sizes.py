@@ -78,9 +78,10 @@ def nominal_sizes(routine: GridRoutine, given: Mapping[str, int]) -> dict[str, i
         if lows and highs and lows.isdisjoint(highs):  # or the analysis would rely on a single pass
             values |= dict.fromkeys(highs, NOMINAL_LAYERS // 2)
     values |= {grid.sizes[name]: value for name, value in defaults.items() if name in grid.sizes}
-    for low, high in (pair for variable in grid.variables.values() for pair in variable.bounds):
-        values |= {end.storage: n for end, n in ((low, 1), (high, TABLE_LENGTH)) if isinstance(end, Load)}
     nlayers = given.get("nlayers", NOMINAL_LAYERS)
+    longest = max(TABLE_LENGTH, nlayers + 2)  # a table may have an entry for each level
+    for low, high in (pair for variable in grid.variables.values() for pair in variable.bounds):
+        values |= {end.storage: n for end, n in ((low, 1), (high, longest)) if isinstance(end, Load)}
     values |= {
         storage: nlayers for argument, storage in grid.scalars.items() if argument.role is Role.NLAYERS
     }

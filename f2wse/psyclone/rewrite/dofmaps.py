@@ -289,8 +289,12 @@ class ColumnBinder(Binder, LevelSearch):
         df = self.capture(df, "position")
         if layout.flexible and df != ONE:
             self.give_up_if(apply("lt", self._ndf(space), df))
-        self.give_up_if(negation(between(ONE, df, integer(layout.ndf))))
+        self._require_dof(df, layout.ndf)
         return df
+
+    def _require_dof(self, df: Expr, ndf: int) -> None:
+        self.give_up_if(negation(between(ONE, df, integer(ndf))))
+        self.grid.lacks_dofs |= (constant(df) or 0) > ndf
 
     def _fine_entry(self, dofmap: Argument, df: Expr, cell: Expr) -> Expr:
         df, layout = self._dof(dofmap, df), self.grid.layouts[dofmap.space]
@@ -464,7 +468,7 @@ class ColumnBinder(Binder, LevelSearch):
             if (ndf := constant(self._ndf(space))) is None:
                 raise NeedsNdf(space)
             held = self.capture(df, "position")
-            self.give_up_if(negation(between(ONE, held, integer(ndf))))
+            self._require_dof(held, ndf)
             choices.append([(n, apply("eq", held, integer(n))) for n in range(1, ndf + 1)])
         for (to, first), (source, second) in product(*([c for c in own if c[1] != FALSE] for own in choices)):
             array = self.grid.array(Columns(operator, ROWS, to, source), plus(self.nlayers, extra))

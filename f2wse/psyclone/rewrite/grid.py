@@ -73,6 +73,7 @@ class Grid:
     parts: list[Storage] = field(default_factory=list)  # what cells have for those, until it is gathered
     order: Storage | None = None  # each cell's place in the loop, since the last to set a shared dof wins
     constants: dict[Storage, Storage] = field(default_factory=dict)
+    lacks_dofs: bool = False  # the body names a dof that its space does not have
     left_out: tuple[Line, ...] = ()  # assignments that only a call which stays on the host can reach
 
     def size(self, name: str) -> Expr:
