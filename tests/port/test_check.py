@@ -76,6 +76,11 @@ IDIOMS = {
     ),
     "extremes": """a(map(1)) = maxval(b(map(1):map(1) + nlayers - 1)) + norm2(b(map(1):map(1) + 2))
         a(map(1) + 1) = min(minval(b(map(1):map(1) + 3), b(map(1):map(1) + 3) > 1), 9.0)""",
+    "a product that overwrites its factor": """block
+        real :: m(2, 2)
+        m = reshape([b(map(1)), b(map(1) + 1), 2.0, b(map(1) + 2)], [2, 2])
+        a(map(1):map(1) + 1) = matmul(m, a(map(1):map(1) + 1))
+        end block""",
     "an extreme of integers": "a(map(1)) = maxval(merge(7, 2, b(map(1):map(1) + nlayers - 1) > a(map(1))))",
     "jumps out of loops, and the counters that they leave": """levels: do k = 0, nlayers - 1
           do df = 1, 3

@@ -6,6 +6,7 @@ The front end's own builder inlines the calls, and turns array syntax into loops
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 
 from f2wse.codes import Code
 from f2wse.fortran import tree
@@ -202,8 +203,9 @@ def _buffered(loop: Loop) -> Block:
     reads = (access for statement in inner for access in loopir.reads(statement))
     if not store or all(a == store.target or a.storage is not store.target.storage for a in reads):
         return ()
-    loops = [s for s in inner if isinstance(s, Loop)]
-    if len(loops) + 1 != len(inner) or any(constant(each.step) not in (1, -1) for each in loops):
+    loops = [s for s in inner if isinstance(s, Loop) and s.index in store.deferred]
+    is_perfect = all(outer.body == (each,) for outer, each in pairwise(loops)) and loops[-1].body[-1] is store
+    if not is_perfect or any(constant(each.step) not in (1, -1) for each in loops):
         raise Declined(Code.UNSUPPORTED, "this array assignment reads what it overwrites", loop.origin)
     bounds, subscripts = [], []
     for each in loops:
@@ -213,9 +215,12 @@ def _buffered(loop: Loop) -> Block:
         subscripts.append(minus(each.index, shift))
     buffer = load(Storage("new", store.target.type, tuple(bounds)), *subscripts)
 
-    def nest(statement: loopir.Statement) -> loopir.Statement:
+    def nest(*body: loopir.Statement) -> loopir.Statement:
         for each in reversed(loops):
-            statement = replace(each, body=(statement,))
-        return statement
+            body = (replace(each, body=body),)
+        return body[0]
 
-    return nest(Store(loop.origin, buffer, store.value)), nest(Store(loop.origin, store.target, buffer))
+    before = loops[-1].body[:-1]  # such as the sum that MATMUL makes for each element
+    return nest(*before, Store(loop.origin, buffer, store.value)), nest(
+        Store(loop.origin, store.target, buffer)
+    )
