@@ -185,7 +185,7 @@ class Bench:
 
     def _rounds(self) -> Iterator[list[tuple[Trial, float]]]:
         """A guard may leave a sample to the host, and then others must serve."""
-        self.draws = 0
+        self.draws, self.sampler.has_islands = 0, False
         waiting: list[Trial] = []
         done: list[Trial] = []
         for _ in range(DEVICE_ROUNDS):
@@ -196,7 +196,12 @@ class Bench:
                 return
             yield (found := self.compare(picked))
             done += (trial for trial, _ in found)
-            if not (waiting := [t for t in waiting if all(t is not other for other in picked)]) and not done:
+            if not found and self.body.signature.kind == "point" and not self.sampler.has_islands:
+                # An update in place may be valid only where a mask keeps the points that it changes apart.
+                self.draws, self.sampler.has_islands, waiting = 0, True, []
+            elif (
+                not (waiting := [t for t in waiting if all(t is not other for other in picked)]) and not done
+            ):
                 return
 
     def _search(self, waiting: Sequence[Trial], done: Sequence[Trial]) -> list[Trial]:

@@ -112,6 +112,7 @@ class Sampler:
             own = usable(influences.constants[storage], storage.type.base)
             self.constants[key] = self.constants.get(key, Constants()) | own
         self.order: list[Key] = ["mesh", "spaces", *signature.passed, *variables]
+        self.has_islands = False  # whether masks are 1, as in open water, except in small patches
         self._reached: dict[object, Lengths] = {}
         self.seed = Seed(0, aimed=False)  # this and the rest belong to the sample that is being drawn
         self.seeds: dict[Key, Seed] = {}
@@ -185,6 +186,9 @@ class Sampler:
     def _numbers(self, key: Key, type: Type, shape: tuple[int, ...], levels: Array | None = None) -> Array:
         random, aims = self._random(key)
         constants = self.constants.get(key, Constants())
+        if type.base == "integer" and self.has_islands and shape == PLANE:
+            is_island = (np.indices(shape) % 4 < 2).all(axis=0)
+            return np.where(is_island, random.integers(-1, 2, shape), 1).astype(f"i{type.kind}")
         if type.base == "integer" and aims and constants:
             return integers_around(random, constants, shape).astype(f"i{type.kind}")
         if type.base != "real":
