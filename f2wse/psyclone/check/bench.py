@@ -54,7 +54,7 @@ from f2wse.psyclone.sources.excerpts import Excerpt, Gathering, with_procedures
 from f2wse.psyclone.sources.module_manager import ModuleManager
 
 ENOUGH_DRAWS = 10  # these are ordinary ones
-SEEKING_DRAWS, MOST_DRAWS = 30, 400  # while any goal is open, and while the verdict depends on one
+SEEKING_DRAWS, MOST_DRAWS = 100, 400  # while any goal is open, and while the verdict depends on one
 DEVICE_ROUNDS = 3
 HOST_SECONDS, DEVICE_SECONDS = 20, 900  # for a run of the host's driver, and for each sample on the device
 
