@@ -1,9 +1,11 @@
 """Which real(8) variables the program uses in a way that shows even their smallest values.
 
 Beside values near 1, it makes no difference to a sum whether an element is 1e-50 or zero. It does to
-`log(u)`, `a/u` and `u > 0`. The search goes by names alone, whatever the order of the statements.
+`log(u)`, `a/u` and `u > 0`, and to output with exponents. The search goes by names alone, whatever the order
+of the statements.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
@@ -13,6 +15,8 @@ from f2wse.fortran.tree import Designator, Expr, Intrinsic, Literal, Operation, 
 NEGLIGIBLE = 1e-25  # a constant under this does not hide a value that has underflowed
 
 _MOVING = ("minval", "cshift", "eoshift", "reshape", "transpose", "pack", "spread")
+# An output statement whose own format has only F, I, A and X descriptors.
+_FIXED_POINT = re.compile(r"""(print|write *\([^,]+,( *fmt *=)?) *(['"])\([fiax\d.,/:*() ]*\)\3""", re.I)
 
 
 def _is_negligible(expr: Expr) -> bool:
@@ -64,19 +68,29 @@ def _links(statement: Statement) -> Iterator[tuple[Symbol, set[Symbol]]]:
                     yield actual.last, {dummy}
 
 
-def magnifiers(
-    statements: Iterable[Statement], counts: Callable[[Statement], bool]
+def magnified_by(statement: Statement) -> Iterable[Expr | None]:
+    return (_magnified(node) for root in tree.expressions(statement) for node in tree.subexpressions(root))
+
+
+def printed_by(statement: Statement) -> Iterable[Expr]:
+    """What it may write out with each value's own digits."""
+    if isinstance(statement, tree.HostOnly) and statement.verb in ("print", "write"):
+        return () if _FIXED_POINT.search(statement.line.text) else statement.reads
+    return ()
+
+
+def shown(
+    statements: Iterable[Statement], shown_by: Callable[[Statement], Iterable[Expr | None]]
 ) -> dict[Symbol, Statement]:
-    """For each such variable, a statement that uses it so, among those that count."""
+    """For each variable whose smallest values may be shown, a statement that does it."""
     found: dict[Symbol, Statement] = {}
     links: dict[Symbol, set[Symbol]] = defaultdict(set)
     for statement in statements:
         for symbol, others in _links(statement):
             links[symbol] |= others
-        for root in tree.expressions(statement) if counts(statement) else ():
-            for node in tree.subexpressions(root):
-                for symbol in _carriers(_magnified(node)):
-                    found.setdefault(symbol, statement)
+        for expr in shown_by(statement):
+            for symbol in _carriers(expr):
+                found.setdefault(symbol, statement)
     pending = list(found)
     while pending:
         for other in links[symbol := pending.pop()] - found.keys():

@@ -1,15 +1,16 @@
 """From paths to regions and host files."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from graphlib import TopologicalSorter
 from pathlib import Path
 
-from f2wse.analysis.magnifiers import magnifiers
+from f2wse.analysis.magnifiers import magnified_by, printed_by, shown
 from f2wse.driver.result import HostFile, Offload, Offloaded
 from f2wse.folder.manifest import UNSET, Outlook
 from f2wse.folder.options import Options
 from f2wse.fortran.program import read_program
 from f2wse.fortran.source import SourceFile
+from f2wse.fortran.tree import Expr, Statement
 from f2wse.frontend.context import Context
 from f2wse.frontend.search.predictions import predict
 from f2wse.frontend.search.regions import find_regions
@@ -52,15 +53,22 @@ def offload(paths: Sequence[Path], options: Options, vet: Callable[[Region], Non
         tuple(found.histories),
         {name: Outlook(own, predictions.sizes[name]) for name, own in predictions.followers.items()},
         magnified={lifted.region.name: _magnified(context, lifted) for lifted in found.regions},
+        printed={lifted.region.name: _places(context, lifted, printed_by) for lifted in found.regions},
     )
 
 
 def _magnified(context: Context, lifted: Lifted) -> dict[str, str]:
     """The launcher judges the region's own statements, and this the rest of the program."""
-    fields = [field.name for field in lifted.region.fields if field.type is Type.DOUBLE]
     own = {(source.file, source.line) for source in lifted.carried_out}
-    statements = context.graph.positions if fields else ()
-    found = magnifiers(statements, lambda s: (s.line.file, s.line.first) not in own)
+    return _places(context, lifted, lambda s: () if (s.line.file, s.line.first) in own else magnified_by(s))
+
+
+def _places(
+    context: Context, lifted: Lifted, shown_by: Callable[[Statement], Iterable[Expr | None]]
+) -> dict[str, str]:
+    """Where the program shows the smallest values of each of the region's real(8) fields."""
+    fields = [field.name for field in lifted.region.fields if field.type is Type.DOUBLE]
+    found = shown(context.graph.positions if fields else (), shown_by)
     paths = {name: lifted.variables[name].path for name in fields if name in lifted.variables}
     lines = {name: found[path[-1]].line for name, path in paths.items() if path and path[-1] in found}
     return {name: f"{line.file}:{line.first}" for name, line in lines.items()}

@@ -36,6 +36,7 @@ class Manifest:
     outlooks: Mapping[str, Outlook] = field(default_factory=dict)
     # For each region, the fields whose smallest values matter to the rest of the program, and where.
     magnified: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    printed: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # likewise, by writing them out
 
     def encode(self) -> bytes:
         return as_json({"format": FORMAT, **asdict(self)})
@@ -57,7 +58,8 @@ def read_manifest(folder: Path) -> Manifest:
             name: Outlook(_tuples(outlook["followers"]), _tuples(outlook["sizes"]))
             for name, outlook in stored.get("outlooks", {}).items()
         }
-        return Manifest(stored["stamp"], settings, stored["regions"], outlooks, stored.get("magnified", {}))
+        shown = stored.get("magnified", {}), stored.get("printed", {})
+        return Manifest(stored["stamp"], settings, stored["regions"], outlooks, *shown)
     except OSError as error:
         reason = f"cannot read {path}: {error.strerror}; set F2WSE_DIR to the translation's folder"
         raise Unusable(Code.LAUNCHER_ERROR, reason) from None

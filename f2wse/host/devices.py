@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
@@ -164,7 +165,11 @@ class Devices:
             self._traits[key] = None
             if self.format and has_doubles(source := merged(without_dead(region, switches), same)):
                 magnified = self.manifest.magnified.get(region.name, {})
-                self._traits[key] = Traits(source, self.live_part(region, inputs), self.format, magnified)
+                # Who chooses single precision has agreed to the range of a real(4).
+                is_strict = self.format.is_paired and not os.environ.get("F2WSE_IGNORE_TAILS")
+                printed = self.manifest.printed.get(region.name, {}) if is_strict else {}
+                on_device = self.live_part(region, inputs)
+                self._traits[key] = Traits(source, on_device, self.format, magnified, printed)
         return self._traits[key]
 
     def _predicted_part(self, name: str, sizes: Mapping[str, int]) -> Region:

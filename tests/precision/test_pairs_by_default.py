@@ -11,9 +11,8 @@ SOURCE = Path(__file__).with_name("double.f90")
 
 def test_each_loop_has_the_original_answer_on_the_device_or_on_the_host(tmp_path):
     expected = support.gfortran_output([SOURCE], tmp_path)
-    done = support.succeed(
-        [*support.F2WSE, "run", SOURCE], tmp_path, F2WSE_EMULATOR_ARITHMETIC="unfused,flush"
-    )
+    settings = {"F2WSE_EMULATOR_ARITHMETIC": "unfused,flush", "F2WSE_IGNORE_TAILS": "1"}
+    done = support.succeed([*support.F2WSE, "run", SOURCE], tmp_path, **settings)
     for want, got in zip(expected.splitlines(), done.stdout.splitlines(), strict=True):
         if "E" in want:
             own, other = (np.array(line.split(), float) for line in (want, got))
@@ -38,3 +37,30 @@ def test_a_kernel_in_f64_follows_the_option(tmp_path):
         done = support.f2wse("run", *files, "--device", "numpy", "--precision", precision, cwd=tmp_path)
         (log,) = support.Run([], tmp_path / "wse_out", "", "").log["regions"]
         assert (done.stdout.strip(), log["launches"]) == (digits, launches)
+
+
+TAILS = """
+    program tails
+      real(8) :: u(24, 3), v(24, 3)
+      u = 0
+      u(1, :) = [1d0, 0.7d0, 1.3d0]
+      v = u
+      do n = 1, 20
+        u(2:, :) = u(2:, :) + 1d-3*(u(:23, :) - u(2:, :))
+      end do
+      print '(3es25.16e3)', transpose(u)
+      do n = 1, 20
+        v(2:, :) = v(2:, :) + 1d-3*(v(:23, :) - v(2:, :))  ! hot
+      end do
+      write (*, '(3f20.14)') transpose(v)
+    end program
+"""
+
+
+def test_a_tail_is_left_to_the_host_where_its_digits_are_printed(tmp_path):
+    run = support.matches_gfortran(support.write(tmp_path, TAILS), tmp_path, "--fabric", "2x1")
+    run.assert_offloaded()
+    assert run.stdout.splitlines()[:24] == run.expected.splitlines()[:24]
+    assert "are written at" in run.stderr and "program.f90:10" in run.stderr
+    assert "E-060" in run.stdout
+    assert "E-060" not in support.succeed([run.out / "app"], tmp_path, F2WSE_IGNORE_TAILS="1").stdout

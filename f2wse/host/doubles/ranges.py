@@ -75,15 +75,22 @@ class RangeWatch:
                 raise self.refusal(
                     outlook.growing, "has values below the range of the device, which would grow"
                 )
-        for name, value in results.items():
+        # A field may be printed in part, as the loop goes on, and never be a result.
+        printed = {name: self.state[name] for name in self.traits.printed if name in self.state}
+        for name, value in {**printed, **results}.items():
             if value.ndim and self.is_computed(name):
                 self.judge_tail(name, value, any(name in outlook.fading for outlook in outlooks), note)
 
     def judge_tail(self, name: str, value: Array, is_fading: bool, note: Callable[[str], None]) -> None:
         floor = self.traits.format.floor
         has_tail = least_of(value) < floor
-        if (place := self.traits.magnified.get(name)) and (has_tail or (is_fading and not value.all())):
-            raise self.refusal(name, f"has values below the range of the device, which matter at {place}")
+        if has_tail or (is_fading and not value.all()):
+            text = "has values below the range of the device, which"
+            if place := self.traits.magnified.get(name):
+                raise self.refusal(name, f"{text} matter at {place}")
+            if place := self.traits.printed.get(name):
+                advice = "set F2WSE_IGNORE_TAILS=1 if zeros will do for them"
+                raise self.refusal(name, f"{text} are written at {place}; {advice}")
         if has_tail:
             note(
                 f"{self.guards.region.spelled(name)} falls from {magnitude_of(value):.0e} to under "

@@ -14,12 +14,17 @@ from f2wse.precision.stalls import has_convergence_test
 
 class Traits:
     def __init__(
-        self, source: ir.Region, on_device: ir.Region, format: Format, magnified: Mapping[str, str]
+        self,
+        source: ir.Region,
+        on_device: ir.Region,
+        format: Format,
+        magnified: Mapping[str, str],
+        printed: Mapping[str, str],
     ) -> None:
         """`source` has the kinds of the Fortran, and `on_device` is that region lowered."""
         self.region = source
         self.format = format
-        self.magnified = magnified  # as in the manifest
+        self.magnified, self.printed = magnified, printed  # as in the manifest
         self.flow = Flow(source)
         self.is_library = bool(library_calls(source))
         paired = doubles_of(on_device)
