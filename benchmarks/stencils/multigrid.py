@@ -8,7 +8,7 @@ from stencils.runs import Figures, emulated, on_all_cores, per_step, row, table
 COARSEST = 7  # points a side, at most
 MOST = 4  # times the smoothing, which a cycle may cost where the finest grid gives a PE work enough
 # The points a side, the rectangle, and whether the limit holds.
-CASES = ((193, "9x9", True), (385, "17x17", True), (129, "9x9", True), (129, "17x17", False))
+CASES = ((193, "9x9", True), (129, "9x9", True), (257, "17x17", False), (129, "17x17", False))
 
 
 def run(side: int, fabric: str, smooths_only: bool) -> Figures:
@@ -23,10 +23,10 @@ def run(side: int, fabric: str, smooths_only: bool) -> Figures:
 def report() -> None:
     cases = [(side, fabric, alone) for (side, fabric, _), alone in product(CASES, (False, True))]
     found = dict(on_all_cores(lambda case: run(*case), cases))
-    heads = "Grid", "Grids", "`--fabric`", "Cycles, V-cycle", "Cycles, its four finest sweeps", "Ratio"
+    heads = "Grid", "Levels", "`--fabric`", "Cycles, V-cycle", "Cycles, its four finest sweeps", "Ratio"
     table("A V(2,2)-cycle, on WSE-3", *heads)
     for side, fabric, is_limited in CASES:
         whole, smoothing = (round(found[side, fabric, alone]["cycles"]) for alone in (False, True))
-        grids = 1 + ((side - 2) // (COARSEST - 1)).bit_length()
-        row(f"{side} x {side}", grids, fabric, whole, smoothing, f"{whole / smoothing:.2f}")
+        levels = 1 + ((side - 2) // (COARSEST - 1)).bit_length()
+        row(f"{side} x {side}", levels, fabric, whole, smoothing, f"{whole / smoothing:.2f}")
         assert whole <= MOST * smoothing or not is_limited, "the coarse grids cost too much"

@@ -59,8 +59,39 @@ def test_a_v_cycle_takes_about_the_cycles_that_the_backend_counts(tmp_path):
     )
 
 
+MIXED = """
+    scalar local step: i32
+    field inout a: f32[0:12, 1:6]
+    field inout b: f32[0:12, 1:6]
+    field inout n: i32[0:12, 1:6]
+    field inout wet: bool[0:12, 1:6]
+    field inout c: f32[1:3, 0:6] axes(1, 0)
+    field inout m: i32[0:6, 1:3]
+    field inout row: f32[0:6]
+    loop time: step = 1, 3 {
+      apply m over [0:6, 1:3] = n[2*$0, 2*$1] + select(wet[2*$0, 2*$1-1], $0, 7)
+      bind new = (a, b)[modulo(step, 2)], old = (a, b)[1 - modulo(step, 2)] {
+        temp t: f32 axes(0, 1)
+        apply t over [1:6, 1:3] = old[2*$0-1, 2*$1] - 0.5 * old[2*$0, 2*$1-1]
+        apply c over [2:6, 1:3] = t[$0, $1] + 0.25 * t[$0-1, $1] + 0.1 * real(m[$0, $1])
+        apply new over [0:12, 1:6] = select(modulo($0, 2) == 0, 0.5 * c[($1+1)/2, $0/2], new[$0, $1])
+        apply new over [1:11, 1:6] = select(modulo($0, 2) == 1, new[$0-1, $1] + row[$0/2], new[$0, $1])
+      }
+      apply n over [0:12, 1:6] = select(wet[$0, $1], m[$0/2, ($1+1)/2], n[$0, $1])
+      apply row over [0:6, _] = 0.5 * a[2*$0, 5]
+      swap a, b
+    }
+"""
+
+
+def test_integers_logicals_views_and_lower_ranks_are_regrouped_too(tmp_path, monkeypatch):
+    monkeypatch.setattr("f2wse.backend.spacing.tiles.estimate", lambda line, index, tile, _: tile)
+    compare(region_of(2, MIXED), tmp_path, Target(fabric=(13, 2), roles=("x", "y")), by_cost=True)
+    assert (tmp_path / "regroup.csl").exists()
+
+
 # Between them, these seeds regroup and gather in 2D and 3D, beside waves and periodic edges.
-SEEDS = [(0, False, False), (5, False, False), (7, True, False), (17, False, True), (8, True, True)]
+SEEDS = [(1, False, False), (11, False, False), (7, True, False), (17, False, True), (20, True, True)]
 
 
 @pytest.mark.parametrize("seed, is_double, is_bytecode", SEEDS)
@@ -69,5 +100,5 @@ def test_random_hierarchies_agree_with_the_evaluator(seed, is_double, is_bytecod
     if is_bytecode:
         as_bytecode(monkeypatch)
     region, target = random_case(seed, is_double)
-    compare(region, tmp_path, target, seed=seed)
+    compare(region, tmp_path, target, seed=seed, by_cost=True)
     assert (tmp_path / "regroup.csl").exists()

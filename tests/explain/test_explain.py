@@ -60,6 +60,28 @@ def test_each_loop_has_its_verdict_and_each_region_its_costs(explained):
     assert re.search(r"best change +run the statement at .*:7 less often", verdict)
 
 
+def test_a_hierarchy_too_large_to_emulate_gets_the_backends_count(tmp_path):
+    program = """
+        program levels
+          real :: fine(400, 400), coarse(200, 200)
+          read *, fine
+          do n = 1, 50
+            coarse = fine(1::2, 1::2) + fine(2::2, 2::2)
+            fine(2::2, 1::2) = 0.5 * coarse
+          end do
+          print *, fine, coarse
+        end program
+    """
+    source = support.write(tmp_path, program, "levels.f90")
+    text = support.succeed(
+        [*support.F2WSE, "explain", source.name, "--fabric", "20x20"], tmp_path, COLUMNS="400"
+    ).stdout
+    assert "20x20, each with 20x20 of 400x400 points, and coarser grids" in text
+    cycles = int(re.search(r"time +([\d,]+) modelled cycles a step.*the backend's count", text)[1])
+    assert 150 < cycles < 600  # an addition and a product, for each of a PE's 100 coarse points
+    assert f"takes {cycles} cycles on 20x20 PEs" in text
+
+
 def test_regions_that_take_turns_in_one_program_are_one_load(tmp_path):
     step = "do m = 1, 3\n u(2:, :) = 0.5 * (u(:23, :) + u(2:, :))\n end do"
     looped = (
