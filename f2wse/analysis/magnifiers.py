@@ -1,8 +1,8 @@
 """Which real(8) variables the program uses in a way that shows even their smallest values.
 
 Beside values near 1, it makes no difference to a sum whether an element is 1e-50 or zero. It does to
-`log(u)`, `a/u` and `u > 0`, and to output with exponents. The search goes by names alone, whatever the order
-of the statements.
+`log(u)`, `a/u`, `u/exp(-x)` and `u > 0`, and to output with exponents. The search goes by names alone,
+whatever the order of the statements.
 """
 
 import re
@@ -56,6 +56,45 @@ def _magnified(node: Expr) -> Expr | None:
     return None
 
 
+def _exponents(expr: Expr) -> Iterator[Expr]:
+    """The arguments of the factors that are exponentials."""
+    match expr:
+        case Operation("exp", (argument,)):
+            yield argument
+        case Operation("mul" | "div" | "neg" | "abs" | "convert" | "sqrt", args):
+            for arg in args[: 1 if expr.name == "div" else None]:
+                yield from _exponents(arg)
+
+
+def _has_minus(expr: Expr) -> bool:
+    if isinstance(expr, Operation) and expr.name in ("mul", "div", "convert"):
+        return any(map(_has_minus, expr.args))
+    if isinstance(expr, Literal):
+        return expr.type.is_number and float(expr.value) < 0
+    return isinstance(expr, Operation) and expr.name == "neg"
+
+
+def _terms(expr: Expr) -> list[Expr]:
+    if isinstance(expr, Operation) and expr.name in ("add", "hypot", "sqrt"):
+        return [term for arg in expr.args for term in _terms(arg)]
+    return [] if _is_negligible(expr) else [expr]
+
+
+def _scaled_up(node: Expr, steep: set[Symbol]) -> Iterable[Expr]:
+    """What is measured against something as small, as in `f/maxwellian` and `a/(a + b)`."""
+    match node:
+        case Operation("div", (above, below)):
+            parts = [part for part in tree.subexpressions(above) if isinstance(part, Designator)]
+            if any(_exponents(below)) or _carriers(below) & steep:
+                return parts
+            arrays = [{symbol for symbol in _carriers(term) if symbol.shape} for term in _terms(below)]
+            if all(arrays) and any(part.last in own for part in parts for own in arrays):
+                return _terms(below)
+        case Operation("mul", args) if not all(map(_has_minus, _exponents(node))):
+            return args
+    return ()
+
+
 def _links(statement: Statement) -> Iterator[tuple[Symbol, set[Symbol]]]:
     """If the first is magnified, so are the others."""
     if isinstance(statement, tree.Assignment | tree.PointerAssignment):
@@ -68,8 +107,24 @@ def _links(statement: Statement) -> Iterator[tuple[Symbol, set[Symbol]]]:
                     yield actual.last, {dummy}
 
 
-def magnified_by(statement: Statement) -> Iterable[Expr | None]:
-    return (_magnified(node) for root in tree.expressions(statement) for node in tree.subexpressions(root))
+def exponentials(statements: Iterable[Statement]) -> set[Symbol]:
+    """The variables that hold an exponential, and so may span any number of decades."""
+    found = set()
+    links: list[tuple[Symbol, set[Symbol]]] = []
+    for statement in statements:
+        links += _links(statement)
+        if isinstance(statement, tree.Assignment) and any(_exponents(statement.value)):
+            found.add(statement.target.last)
+    while more := {symbol for symbol, others in links if others & found} - found:
+        found |= more
+    return found
+
+
+def magnified_by(statement: Statement, steep: set[Symbol]) -> Iterator[Expr | None]:
+    """`steep` are the program's `exponentials`."""
+    for node in (node for root in tree.expressions(statement) for node in tree.subexpressions(root)):
+        yield _magnified(node)
+        yield from _scaled_up(node, steep)
 
 
 def printed_by(statement: Statement) -> Iterable[Expr]:

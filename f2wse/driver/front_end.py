@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from graphlib import TopologicalSorter
 from pathlib import Path
 
-from f2wse.analysis.magnifiers import magnified_by, printed_by, shown
+from f2wse.analysis.magnifiers import exponentials, magnified_by, printed_by, shown
 from f2wse.driver.result import HostFile, Offload, Offloaded
 from f2wse.folder.manifest import UNSET, Outlook
 from f2wse.folder.options import Options
@@ -16,6 +16,7 @@ from f2wse.frontend.search.predictions import predict
 from f2wse.frontend.search.regions import find_regions
 from f2wse.frontend.to_stencil.lifted_region import Lifted
 from f2wse.ir.nodes import Region, Type
+from f2wse.precision.flow import has_doubles
 from f2wse.splice.project import Project
 from f2wse.splice.settings import note_settings
 from f2wse.splice.site import splice
@@ -60,7 +61,10 @@ def offload(paths: Sequence[Path], options: Options, vet: Callable[[Region], Non
 def _magnified(context: Context, lifted: Lifted) -> dict[str, str]:
     """The launcher judges the region's own statements, and this the rest of the program."""
     own = {(source.file, source.line) for source in lifted.carried_out}
-    return _places(context, lifted, lambda s: () if (s.line.file, s.line.first) in own else magnified_by(s))
+    steep = exponentials(context.graph.positions) if has_doubles(lifted.region) else set()
+    return _places(
+        context, lifted, lambda s: () if (s.line.file, s.line.first) in own else magnified_by(s, steep)
+    )
 
 
 def _places(

@@ -95,6 +95,11 @@ HARMFUL = {
     ),
     "a decay to nothing": ("apply u over [1:40] = 1.0d-20 * r[$0] * u[$0]", {}),
     "a dip": ("apply u over [1:40] = u[$0] * r[$0] * select(step <= 6, 1.0d-7, 1.0d7)", {"steps": 12}),
+    "a product that fades": ("set s = s * 1.0d-20", {"s": 1.0}),
+    "a pulse that comes and fades": (
+        "if step == 1 { apply u over [1:40] = r[$0] } apply u over [1:40] = 1.0d-7 * u[$0]",
+        {"u": np.zeros(N), "steps": 9},
+    ),
     "small squares": (
         "set s = 0.0d0 reduce s over [1:40] by add = u[$0] * u[$0] set s = sqrt(s)",
         {"u": 1e-25 * ROUGH},

@@ -37,6 +37,7 @@ class Outlook:
     )  # the fields that have, or will have, values under the range
     growing: str | None = None  # a field in which such values grow
     has_overflowed: bool = False
+    stirred: set[str] = field(default_factory=set)  # the fields that are not zero throughout after some steps
 
     @property
     def is_clear(self) -> bool:
@@ -64,16 +65,17 @@ class Stage:
     bounds: Mapping[str, tuple[Span, ...]]
     state: Mapping[str, Array]
     is_late: bool
-    faded: Collection[str]  # fields that are zero on the device, whatever the state says
+    faded: Collection[str]  # those that are zero on the device, whatever the state says
     filled: Collection[str]  # names whose circles have a value beyond the range
 
     def outlook(self, fading: Collection[str] = ()) -> Outlook:
         """`fading` are the fields of which an earlier outlook has said so."""
         patches = patches_for(self.flow.region, self.bounds, self.state)
-        plain = self.rehearsal(patches).run()
+        plain = self.rehearsal(patches, visits_all_arms=not self.faded).run()  # a source would hide the loss
         found = Outlook(dict(plain.errors), {}, dict(plain.magnitudes), plain.parting, set(fading))
         found.has_overflowed = plain.has_overflowed
         evolving = [name for name in plain.history[-1] if name in self.flow.written]
+        found.stirred = {name for name in evolving if plain.history[2:] and plain.values[name][0].any()}
         reach = {name: self.reach(name, plain) for name in evolving}
         if tails := {name: least for name, least in reach.items() if least <= SEEDS[0]}:
             seeded = self.seeded(patches, tails, plain)

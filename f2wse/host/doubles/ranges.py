@@ -45,6 +45,7 @@ class RangeWatch:
         self.outline: object = None  # of the state from which that was made
         self.outlines: dict[str, tuple[Array, object]] = {}
         self.is_stale = False
+        self.is_final = False  # whether the device has ended in that state
         self.filled: set[str] = set()  # the names whose circles have a value beyond the range
         self.magnitudes: dict[str, float] = {}  # of each result, when it was last seen
 
@@ -75,9 +76,9 @@ class RangeWatch:
                 raise self.refusal(
                     outlook.growing, "has values below the range of the device, which would grow"
                 )
-        # A field may be printed in part, as the loop goes on, and never be a result.
-        printed = {name: self.state[name] for name in self.traits.printed if name in self.state}
-        for name, value in {**printed, **results}.items():
+        # A field may be shown in part, as the loop goes on, and never be a result.
+        shown = {n: self.state[n] for n in (*self.traits.printed, *self.traits.magnified) if n in self.state}
+        for name, value in {**shown, **results}.items():
             if value.ndim and self.is_computed(name):
                 self.judge_tail(name, value, any(name in outlook.fading for outlook in outlooks), note)
 
@@ -128,13 +129,22 @@ class RangeWatch:
             self.outlines[name] = value, _outline(value)
         return name, self.outlines[name][1]
 
+    def faded(self, state: Mapping[str, Array]) -> dict[str, Array]:
+        """For those that are zero throughout and have not always been, what they may truly hold."""
+        traits, found = self.traits, {}
+        stirred = self.start.stirred if self.start and self.is_final else set()
+        for name in (name for name in (*traits.evolving, *traits.running) if not state[name].any()):
+            first = self.first[name]
+            if first.any():
+                found[name] = np.asarray(first * (LOST / sizes_of(first).max(initial=LOST)))
+            elif name in stirred and name in traits.sources(name):
+                found[name] = np.full(first.shape, LOST)
+        return found
+
     def outlook(self, state: Mapping[str, Array], is_late: bool) -> Outlook:
         traits, guards = self.traits, self.guards
-        faded = [name for name in traits.evolving if not state[name].any() and self.first[name].any()]
-        state = {
-            **state,
-            **{n: self.first[n] * (LOST / sizes_of(self.first[n]).max(initial=LOST)) for n in faded},
-        }
+        faded = self.faded(state)
+        state = {**state, **faded}
         fading = self.start.fading if self.start else set()
         outline = (is_late, *sorted(fading), *guards.sizes.values(), *map(self.outline_of, state.items()))
         if self.latest and outline == self.outline:

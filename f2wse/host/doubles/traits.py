@@ -7,7 +7,7 @@ from f2wse.host.doubles.outlook import Outlook
 from f2wse.ir import nodes as ir
 from f2wse.ir.library import library_calls
 from f2wse.precision.copies import circles
-from f2wse.precision.flow import Flow, doubles_of, is_probe, is_sweep, outside_sweeps
+from f2wse.precision.flow import Flow, doubles_of, is_probe, is_sweep, outside_sweeps, reached
 from f2wse.precision.formats import PAIRS, SINGLES, Format
 from f2wse.precision.stalls import has_convergence_test
 
@@ -45,6 +45,15 @@ class Traits:
     def evolving(self) -> list[str]:
         """The fields of real(8) among those."""
         return [f.name for f in self.region.fields if f.name in self.carried and f.name in self.formats]
+
+    @cached_property
+    def running(self) -> list[str]:
+        """The scalars of real(8) among those that build on their earlier values, as a product does."""
+        return [name for name in self.carried if name in self.flow.accumulated and name in self.formats]
+
+    def sources(self, name: str) -> set[str]:
+        """All that goes into it, which includes itself only if it builds on its earlier values."""
+        return reached(self.flow.sources, self.flow.sources.get(name, ()))
 
     @cached_property
     def probes(self) -> set[str]:

@@ -158,6 +158,7 @@ class Doubles:
     def look(self, device: Stopped, results: Mapping[str, Array]) -> None:
         """Takes the device's whole state, of one moment. That is done ever more rarely, since it is slow."""
         self.looked, self.next_look = device.launches, 2 * device.launches
+        self.watch.is_final = device.has_ended
         for name in self.traits.carried:
             if name in results and results[name].ndim:
                 self.watch.learn(name, results[name])
