@@ -26,6 +26,8 @@ from f2wse.ir.nodes import OCCASION, CallOut, Intent, Region, Source, Type
 from f2wse.ir.refusal import Refusal
 from f2wse.ir.walk import statements
 from f2wse.passes.aliases import merged
+from f2wse.precision import ties
+from f2wse.precision.formats import FORMATS
 from f2wse.runtime.log import CYCLES, CYCLES_PER_SECOND
 
 # A procedure without source could change more than the region expects. So the program also puts, at the start
@@ -34,6 +36,9 @@ from f2wse.runtime.log import CYCLES, CYCLES_PER_SECOND
 SIZE, BOUNDS = "=", "#"
 TIME = "@"  # the program gets this at a timed call-out: the device's nanoseconds since the region started
 SETTING = "?"  # before the name of a variable from which the sizes of later regions derive
+
+# These checks fail in a valid program, for want of digits.
+_CLOSE_CALLS = {ties.REASON, *(format.out_of_reach for format in FORMATS.values())}
 
 
 def refusal_for(error: Exception, source: Source) -> Refusal:
@@ -44,7 +49,8 @@ def refusal_for(error: Exception, source: Source) -> Refusal:
         case DeviceFault():
             parts = re.fullmatch(r"(.*?):([0-9]+): (.*)", str(error), re.DOTALL)
             place = Source(parts[1], int(parts[2])) if parts else source
-            return Refusal(Code.FAULT, parts[3] if parts else str(error), place)
+            reason = parts[3] if parts else str(error)
+            return Refusal(Code.CLOSE_CALL if reason in _CLOSE_CALLS else Code.FAULT, reason, place)
         case DeviceLost():
             return Refusal(error.code, error.reason, source)
         case MemoryError():

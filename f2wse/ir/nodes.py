@@ -338,8 +338,7 @@ class Exit:
 class Check:
     """Faults unless the scalar condition holds. `reason` says what is wrong when it does not.
 
-    A fault before the first call-out leaves the host's state untouched, so the original loop runs
-    instead. After a call-out it stops the program.
+    The host then takes over with the original loop.
     """
 
     condition: Expr

@@ -24,6 +24,10 @@ class Format:
         return self.bits > 24
 
     @property
+    def out_of_reach(self) -> str:
+        return f"its tolerance is finer than the device can reach in {self.name}"
+
+    @property
     def tolerance(self) -> float:
         """The most that underflow may add to a result's error, relative to its largest magnitude."""
         return 2.0 ** -(self.bits * 4 // 5)

@@ -66,7 +66,7 @@ class _Watch:
         self.inside = list(statements(loop.body))
         self.reductions = [s for s in self.inside if isinstance(s, ir.Reduce) and s.operator != "min"]
         self.temporaries = {s.name for s in self.inside if isinstance(s, ir.Temp)}
-        self.reason = f"its tolerance is finer than the device can reach in {self.format.name}"
+        self.reason = self.format.out_of_reach
         self.leaving: list[ir.If | ir.While] = [loop] if isinstance(loop, ir.While) else []
         self.leaving += [s for s in _own(loop.body) if isinstance(s, ir.If) and self.may_leave(s)]
         # The logicals and integers by which a test may end the loop.

@@ -22,7 +22,7 @@ program double
   print '(48es25.16e3)', log10(c(:12))
 
   u = r; change = 1; sweeps = 0
-  do while (change > 1.5d-15)  ! fault: a tolerance that only 53 bits reach
+  do while (change > 1.5d-15)  ! close-call: a tolerance that only 53 bits reach
     u(2:n-1) = (r(2:n-1) + u(1:n-2) + u(3:n))/4.3d0
     change = maxval(abs(4.3d0*u(2:n-1) - r(2:n-1) - u(1:n-2) - u(3:n)))
     sweeps = sweeps + 1
@@ -30,7 +30,7 @@ program double
   print *, sweeps
 
   dt = 0.1d0 + command_argument_count()
-  do step = 1, 2  ! fault: coordinates on a threshold
+  do step = 1, 2  ! close-call: coordinates on a threshold
     do i = 2, n
       if (i*dt <= 0.3d0 .or. i*dt == 0.7d0) u(i) = u(i)*r(i-1)
     end do

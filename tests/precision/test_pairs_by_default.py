@@ -20,8 +20,8 @@ def test_each_loop_has_the_original_answer_on_the_device_or_on_the_host(tmp_path
         else:
             assert got == want
     rows = enumerate(SOURCE.read_text().splitlines(), 1)
-    marked = {f"double_{n}": found[1] for n, row in rows if (found := re.search(r"do .*! (\w+):", row))}
-    handed = dict(re.findall(r"(double_\d+) runs on the host.*\[(\w+)\]", done.stderr))
+    marked = {f"double_{n}": found[1] for n, row in rows if (found := re.search(r"do .*! ([\w-]+):", row))}
+    handed = dict(re.findall(r"(double_\d+) runs on the host.*\[([\w-]+)\]", done.stderr))
     ran = support.Run([], tmp_path / "wse_out", "", "").launches
     assert dict.fromkeys(ran, "device") | handed == marked
 

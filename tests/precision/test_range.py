@@ -124,7 +124,7 @@ def test_what_changes_no_result_stays_on_the_device(case):
 def test_what_would_change_a_result_goes_to_the_host(case):
     body, options = HARMFUL[case]
     _, results, said = run(body, **options)
-    assert results is None and said in (["underflow"], ["overflow"], ["fault"])
+    assert results is None and said in (["underflow"], ["overflow"], ["close-call"], ["fault"])
 
 
 @pytest.mark.parametrize(
@@ -137,7 +137,7 @@ def test_what_would_change_a_result_goes_to_the_host(case):
     ids=["of a norm", "at every point"],
 )
 def test_a_tolerance_out_of_reach_ends_the_loop(test):
-    assert run(f"{RELAX} {test}", steps=3000)[1:] == (None, ["fault"])
+    assert run(f"{RELAX} {test}", steps=3000)[1:] == (None, ["close-call"])
 
 
 @pytest.mark.parametrize("fill", [-999.9, 9.9692099683868690e36, 1e300, HUGE])
