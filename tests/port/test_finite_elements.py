@@ -40,7 +40,7 @@ def test_faces_are_added_to_scaled_and_set_in_the_order_of_the_loop(porting, tmp
 
 
 def test_corners_are_gathered_on_the_emulator(porting, tmp_path):
-    body = "do df = 1, ndf\n a(map(df) + 1) = a(map(df) + 1) + df * b(map(1) + 2)\n end do"
+    body = "do df = nlayers - 7, ndf\n a(map(df) + 1) = a(map(df) + 1) + df * b(map(1) + 2)\n end do"
     bench = porting.bench(porting.kernel(tmp_path, "k", body, space="w0"), device="emulator")
     assert bench.verify().meshes == ("closed", "periodic")
 

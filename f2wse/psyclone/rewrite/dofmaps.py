@@ -34,7 +34,7 @@ from f2wse.psyclone.rewrite.binding import Binder
 from f2wse.psyclone.rewrite.grid import EAST, NORTH, ROWS, Columns, Grid
 from f2wse.psyclone.rewrite.inline import Inlined
 from f2wse.psyclone.rewrite.level_search import LevelSearch, between
-from f2wse.psyclone.rewrite.partial_evaluation import is_private, is_uniform
+from f2wse.psyclone.rewrite.partial_evaluation import is_private
 
 ZERO, ONE = integer(0), integer(1)
 
@@ -61,7 +61,7 @@ class Place:
 # In place of a space: the cell's own number less one, and the numbers of its fine cells. The entry of a place
 # in ROWS tells how many more rows than layers a cell has.
 _CELL, _FINE = Place("cell", 0), "fine cell"
-_DOFMAPS = (Role.MAP, Role.STENCIL_MAP, Role.FINE_MAP)
+DOFMAPS = (Role.MAP, Role.STENCIL_MAP, Role.FINE_MAP)
 _ADJACENT_FACES = (3, 4, 1, 2)
 
 
@@ -79,14 +79,6 @@ class HoldsAddress(Exception):
     def __init__(self, storage: Storage) -> None:
         super().__init__()
         self.storage = storage
-
-
-class ChoosesDof(Exception):
-    """The attempt must start again, with a copy of what follows for each value of this subscript."""
-
-    def __init__(self, df: Expr, ndf: int) -> None:
-        super().__init__()
-        self.df, self.ndf = df, ndf
 
 
 class NeedsNdf(Exception):
@@ -112,11 +104,11 @@ def _taken_apart(value: Expr) -> tuple[Expr, Expr]:
         (term for term, factor in terms.terms.items() if isinstance(term, Start) and factor == 1), None
     )
     level = (terms.without(start) if start else terms).expr
-    _require_plain(level)
+    require_plain(level)
     return (start.number if start else ZERO), level
 
 
-def _require_plain(*values: Expr) -> None:
+def require_plain(*values: Expr) -> None:
     for node in (node for value in values for node in loopir.nodes(value)):
         if isinstance(node, Total):
             raise Declined(Code.WHOLE_FIELD, "it works on a whole field, and not on one column")
@@ -134,17 +126,14 @@ class ColumnBinder(Binder, LevelSearch):
         room: Room,
         ndfs: Mapping[str, int],
         twins: dict[Storage, Storage],
-        splits: Mapping[Expr, int],
     ) -> None:
         super().__init__(inlined, grid)
-        self.room, self.ndfs, self.twins, self.splits = room, ndfs, twins, splits
+        self.room, self.ndfs, self.twins = room, ndfs, twins
         self.places: list[Place] = []
-        self.choices: dict[Expr, int] = {}  # the values of those subscripts in the current copy
-        self.most_choices: dict[Storage, int] = {}  # by the variable that holds one
         self.overreaches = False  # it names a cell that the stencil does not hold
         arguments = inlined.actuals.values()
         self.nlayers = grid.scalar(next(a for a in arguments if a.role is Role.NLAYERS))
-        for argument in (a for a in arguments if a.role in _DOFMAPS):
+        for argument in (a for a in arguments if a.role in DOFMAPS):
             for entry, cells in product(grid.layouts[argument.space].columns, self._cells(argument)):
                 self.places += (Place(argument.space, entry, cell) for cell in cells)
         self.places = list(dict.fromkeys(self.places))
@@ -153,60 +142,6 @@ class ColumnBinder(Binder, LevelSearch):
         if place not in self.places:
             self.places.append(place)
         return integer(self.places.index(place) + 1)
-
-    def block(self, statements: Block) -> None:
-        """Where the data choose a dof, as a face selector does, each choice gets its own copy of the rest."""
-        for position, statement in enumerate(statements, 1):
-            super().block((statement,))
-            if (
-                not isinstance(statement, Store)
-                or statement.target.subscripts
-                or statement.target in self.known
-            ):
-                continue
-            for df in self.splits:
-                if df == statement.target or (
-                    df.type == statement.value.type and difference(df, statement.value) == 0
-                ):
-                    self._split(statement.target, df, statements[position:])
-                    return
-
-    def _split(self, variable: Load, df: Expr, rest: Block) -> None:
-        """The builder may have put the variable's formula in its place, and then that is `df`."""
-        origin, before, choices, ndf = self.origin, self.known, self.choices, self.splits[df]
-        chosen = self.capture(variable, "chosen")
-        self.most_choices[variable.storage] = ndf
-        self.give_up_if(negation(between(ONE, chosen, integer(ndf))))
-        for value in range(1, ndf + 1):
-            self.known = {**before, variable: integer(value)}
-            self.choices = {**choices, df: value} if df != variable else choices
-            with self.collecting() as body:
-                self.block(rest)
-            self.emit(Branch(origin, apply("eq", chosen, integer(value)), tuple(body), ()))
-        self.known, self.choices = before, choices
-        self.forget(self.changed_by(rest))
-
-    def value(self, expr: Expr) -> Expr:
-        for df, value in self.choices.items() if expr.type == INTEGER else ():
-            if (gap := difference(expr, df)) is not None:
-                return integer(value + gap)
-        argument = self.argument(expr.storage) if isinstance(expr, Load) else None
-        if isinstance(expr, Load) and argument and argument.role in _DOFMAPS:
-            df, layout = expr.subscripts[0], self.grid.layouts[argument.space]
-            is_fixed = all(a.storage.invariant for a in loopir.loads(df)) or (
-                isinstance(df, Load) and not df.subscripts
-            )
-            if df not in self.splits and is_fixed and not layout.flexible and not is_uniform(self.value(df)):
-                raise ChoosesDof(df, layout.ndf)
-        return super().value(expr)
-
-    def _widest(self, index: loopir.Index, body: Block) -> tuple[Expr, Expr]:
-        """A loop that chooses a dof in each pass goes through those of a cell at most."""
-        choices = [self.most_choices[storage] for storage in self.most_choices.keys() & loopir.written(body)]
-        subscripts = (item for access in loopir.all_accesses(body) for item in access.subscripts)
-        if choices and index not in loopir.indices(*subscripts):
-            return ZERO, integer(max(choices))
-        return super()._widest(index, body)
 
     # The arguments
 
@@ -268,19 +203,19 @@ class ColumnBinder(Binder, LevelSearch):
                 faces = (west, 0 if is_closed else south, east, north)
                 return self._choose(subscripts[0], list(map(integer, faces)))
         if argument.role in TABLES:
-            _require_plain(*subscripts)
+            require_plain(*subscripts)
             return self.read(load(self.grid.table(argument, self.inlined.actuals.values()), *subscripts))
         return super().load_argument(argument, subscripts)
 
     def _choose(self, subscript: Expr, items: Sequence[Expr]) -> Expr:
-        _require_plain(subscript)
+        require_plain(subscript)
         subscript = self.capture(subscript, "position")
         self.give_up_if(negation(between(ONE, subscript, integer(len(items)))))
         return chosen(plus(subscript, -1), items)
 
     def _dof(self, dofmap: Argument, df: Expr) -> Expr:
         """The first subscript of a dofmap, once it is sure to be in bounds."""
-        _require_plain(df)
+        require_plain(df)
         space, layout = dofmap.space, self.grid.layouts[dofmap.space]
         if layout.flexible and space not in self.ndfs and constant(df) is None:
             raise NeedsNdf(space)
@@ -319,7 +254,7 @@ class ColumnBinder(Binder, LevelSearch):
         return apply("eq", number, self._number(place))
 
     def _entry(self, argument: Argument, df: Expr, position: Expr = ONE, branch: Expr = ONE) -> Expr:
-        _require_plain(position, branch)
+        require_plain(position, branch)
         space, layout, lists = argument.space, self.grid.layouts[argument.space], self._cells(argument)
         df = self._dof(argument, df)
         position, branch = (self.capture(item, "position") for item in (position, branch))
@@ -356,7 +291,7 @@ class ColumnBinder(Binder, LevelSearch):
                 return levels if name in COMPARISONS else _address(a, levels)
             if name in ("eq", "ne") and (same := self._coincide(a, b, level_a, level_b)) is not None:
                 return same if name == "eq" else negation(same)
-        _require_plain(*args)
+        require_plain(*args)
         raise AssertionError(name)
 
     def _coincide(self, a: Expr, b: Expr, *levels: Expr) -> Expr | None:
@@ -394,12 +329,12 @@ class ColumnBinder(Binder, LevelSearch):
         if any(map(_is_symbolic, subscripts)) and is_private(storage):
             starts = (_address(_taken_apart(self.integer(low))[0], ZERO) for low, _ in storage.bounds)
             subscripts = tuple(map(minus, subscripts, starts))
-        _require_plain(*subscripts)
+        require_plain(*subscripts)
         return subscripts
 
     def store(self, storage: Storage, subscripts: tuple[Expr, ...], value: Expr) -> None:
         if not is_private(storage):
-            _require_plain(value)
+            require_plain(value)
             super().store(storage, subscripts, value)
             return
         number, level = _taken_apart(value) if _is_symbolic(value) else (ZERO, value)
@@ -420,7 +355,7 @@ class ColumnBinder(Binder, LevelSearch):
     ) -> None:
         """A loop over addresses, as in `f(map(1):map(1) + n)`, runs over their levels."""
         (number, low), (other, high) = _taken_apart(first), _taken_apart(last)
-        _require_plain(step, *([first, last] if number != other else []))
+        require_plain(step, *([first, last] if number != other else []))
         held = self.capture(number, "column")
         super().counted(index, low, high, step, lambda level: body(_address(held, level)))
 
@@ -462,7 +397,7 @@ class ColumnBinder(Binder, LevelSearch):
     ) -> Iterator[tuple[Expr, Load]]:
         if self.grid.rows.setdefault(operator, extra) != extra:
             raise Declined(Code.DOFMAP, f"it takes {operator.name} to have different numbers of layers")
-        _require_plain(*dofs)
+        require_plain(*dofs)
         choices = []
         for df, space in zip(dofs, (operator.space, operator.from_space), strict=True):
             if (ndf := constant(self._ndf(space))) is None:

@@ -17,7 +17,8 @@ from f2wse.psyclone.kernel.stencils import Room
 from f2wse.psyclone.rewrite.accumulations import with_levels_apart, with_sums_joined
 from f2wse.psyclone.rewrite.binding import DofBinder, PointBinder
 from f2wse.psyclone.rewrite.dead_code import gives_up, traced, without_marks
-from f2wse.psyclone.rewrite.dofmaps import ChoosesDof, ColumnBinder, HoldsAddress, NeedsNdf, TooFewDofs
+from f2wse.psyclone.rewrite.dof_choices import ChoosesDof, ChoosingBinder
+from f2wse.psyclone.rewrite.dofmaps import HoldsAddress, NeedsNdf, TooFewDofs
 from f2wse.psyclone.rewrite.gathers import gather
 from f2wse.psyclone.rewrite.grid import ONE, Case, Grid, Nest, halo_of
 from f2wse.psyclone.rewrite.grid_code import fingerprint
@@ -145,8 +146,8 @@ class _ColumnRewriter:
         bodies: dict[str, tuple[Block, Block]] = {}
 
         def shape(sides: tuple[int, int], ends: tuple[int, int]) -> str:
-            binder = ColumnBinder(self.inlined, grid, Room(*sides, *ends), ndfs, self.twins, self.splits)
-            trace = with_levels_apart(traced(binder.run(), grid.give_up))
+            binder = ChoosingBinder(self.inlined, grid, Room(*sides, *ends), ndfs, self.twins)
+            trace = with_levels_apart(traced(binder.run_with(self.splits), grid.give_up))
             body = without_marks(trace)
             self.reached |= _assignments(trace, grid)
             self.overreaches |= binder.overreaches
