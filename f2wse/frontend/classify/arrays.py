@@ -3,19 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from math import prod
 
 from f2wse.fortran.operations import constant
 from f2wse.fortran.tree import Expr, Operation
 from f2wse.frontend.assumptions import Assumptions
 from f2wse.frontend.build.builder import LONGEST_UNROLLED
-from f2wse.frontend.build.storage import ONE
+from f2wse.frontend.build.storage import ONE, is_picked
 from f2wse.frontend.union_find import Classes
 from f2wse.loopir import nodes as loopir
 from f2wse.loopir.affine import affine, count
 from f2wse.loopir.matrices import leaf_of
 from f2wse.loopir.nodes import Block, Index, Load, Loop, Storage, Store
 from f2wse.loopir.scaled import changes_spacing
+from f2wse.loopir.sequences import offset_of
 
 Dim = tuple[Storage, int]
 LARGEST_TABLE = 1024  # elements, or for a series, elements per step
@@ -92,6 +94,19 @@ class Shapes:
         for first_array, second_array in self.exchanges:
             for number in range(first_array.rank):
                 self.classes.join((first_array, number), (second_array, number))
+        if self.assumptions.has_levels:
+            self._join_single_points()
+
+    def _join_single_points(self) -> None:
+        """As a scalar, `g(n)%u(1)` would part from the level that a run shows `g(n)` to be."""
+        kinds: dict[object, list[Storage]] = {}
+        for storage in (s for s in self.by_storage if s.path and s.role == "host"):
+            kinds.setdefault((storage.path, storage.rank), []).append(storage)
+        for levels in kinds.values():
+            grid = next((s for s in levels if self.looped(s)), None)
+            if grid and any(is_picked(s) or constant(offset_of(s)) is None for s in levels):
+                for point, dim in product((s for s in levels if not self.looped(s)), self.looped(grid)):
+                    self.classes.join((grid, dim), (point, dim))
 
     def _moving(self) -> set[Dim]:
         """The dimensions of the grid along which the step only moves a source or a receiver."""
