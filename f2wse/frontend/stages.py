@@ -6,10 +6,11 @@ loop may still leave that statement to the host.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 
+from f2wse.analysis.effects import Path
 from f2wse.analysis.multigrid import has_transfer
 from f2wse.codes import Code
 from f2wse.frontend.assumptions import Assumptions
@@ -161,8 +162,20 @@ def components(draft: Draft) -> Draft | Stop:
     outcome = restart or split_components(draft.block, shapes, draft.decisions, splits_host_arrays)
     if draft.assumptions.has_levels and not isinstance(outcome, Stop):  # as `u(:, n)` and `u(:, 3)`
         planes = (s for s in loopir.used(outcome) if s.rank and s.is_slice and is_picked(s))
-        draft.expander.storages.aliased.update(plane.path for plane in planes)
+        aliased = draft.expander.storages.aliased
+        aliased.update(plane.path for plane in planes)
+        if problem := next(_elements_of_aliases(outcome, aliased), None):
+            return GiveUp(problem, draft.decisions)
     return draft.then(outcome)
+
+
+def _elements_of_aliases(block: Block, aliased: Collection[Path]) -> Iterator[Declined]:
+    """The launcher sees which arrays are one, but not which scalars have been split from them."""
+    for statement in loopir.walk(block):
+        for storage in (access.storage for access in loopir.accesses(*loopir.expressions(statement))):
+            if storage.is_slice and not storage.rank and storage.role == "host" and storage.path in aliased:
+                reason = f"{storage.name} changes, and may belong to a level that has another name too"
+                yield Declined(Code.ALIAS, reason, statement.origin)
 
 
 def carried(draft: Draft) -> Draft | Stop:

@@ -286,3 +286,49 @@ subroutine try_negative_dividend
   end do
   print *, fine
 end subroutine
+
+! The coarsest grid has one unknown, which is solved under a name that only a run can place.
+subroutine try_coarsest_point
+  use tools
+  type level
+    real, allocatable :: u(:)
+  end type
+  type(level) :: g(3)
+  n = late(3)
+  do l = 1, n
+    allocate (g(l)%u(0:2**(4 - l)))
+    call fill(g(l)%u, size(g(l)%u))
+  end do
+  do it = 1, 2
+    do l = 2, n
+      g(l)%u = g(l)%u + g(l - 1)%u(::2)  ! hot
+    end do
+    g(n)%u(1) = 0.5 * g(n)%u(1)  ! hot
+  end do
+  print *, g(3)%u
+end subroutine
+
+! A level's short list is summed into under one name, and read under another.
+subroutine try_norms_of_levels
+  use tools
+  type level
+    real, allocatable :: u(:)
+    real :: norms(2) = 0
+  end type
+  type(level) :: g(3)
+  n = late(3)
+  do l = 1, n
+    allocate (g(l)%u(2**(6 - l)))
+    call fill(g(l)%u, size(g(l)%u))
+  end do
+  do it = 1, 2
+    do l = 2, n
+      do i = 1, size(g(l)%u)
+        g(l)%u(i) = g(l - 1)%u(2*i)
+        g(l)%norms(1) = g(l)%norms(1) + g(l)%u(i)**2  ! stays: alias
+      end do
+    end do
+    g(1)%u = g(1)%u / (1 + g(n)%norms(1))
+  end do
+  print *, g(1)%u
+end subroutine
