@@ -19,6 +19,8 @@ class Kinds(NamedTuple):
         line = re.sub(r"\breal(?=,| ::)", "real(8)", line).replace("es16.8", "es25.16e3")
         line = re.sub(r"\breal\((?!8\))", "dble(", line)
         line = _LITERAL.sub(lambda found: f"{found[1]}d{found[2] or 0}", line)
+        if self is NARROWED:  # the differences of `level` are exact only if narrowing does not round it
+            line = re.sub(r"\blevel = (reshape.*)", r"level = real(\1)", line)
         if self is MIXED:
             line = line.replace("0.75d0 *", "0.7 *").replace("series(step)", "real(series(step))")
             line = line.replace("real(series(step)) =", "series(step) =")
