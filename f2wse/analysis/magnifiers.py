@@ -81,7 +81,7 @@ def _terms(expr: Expr) -> list[Expr]:
 
 
 def _scaled_up(node: Expr, steep: set[Symbol]) -> Iterable[Expr]:
-    """What is measured against something as small, as in `f/maxwellian` and `a/(a + b)`."""
+    """What is measured against something as small, as in `f/maxwellian`, `a/(a + b)` and `atan2(a, b)`."""
     match node:
         case Operation("div", (above, below)):
             parts = [part for part in tree.subexpressions(above) if isinstance(part, Designator)]
@@ -90,6 +90,8 @@ def _scaled_up(node: Expr, steep: set[Symbol]) -> Iterable[Expr]:
             arrays = [{symbol for symbol in _carriers(term) if symbol.shape} for term in _terms(below)]
             if all(arrays) and any(part.last in own for part in parts for own in arrays):
                 return _terms(below)
+        case Operation("atan2", args):
+            return args
         case Operation("mul", args) if not all(map(_has_minus, _exponents(node))):
             return args
     return ()

@@ -16,14 +16,14 @@ from f2wse.ir.walk import expressions, names_in, statements, subexpressions, wri
 from f2wse.passes.cells import varies
 from f2wse.passes.steps import time_loop
 from f2wse.precision.flow import TESTS, is_sweep, operations, outside_sweeps, reached
+from f2wse.precision.formats import PAIRS
 from f2wse.precision.instruments import Instruments, every, some
 from f2wse.precision.timers import arms, step_of, timers
 
 NEARNESS = 2.0**-40  # relative to the terms. A clock's rounding errors add up
 NEARNESS_IN_STEPS = 2.0**-24  # a countdown keeps the errors of the large values that it began with
-REASON = (
-    "a value lies so near to a threshold that the last digits of real(8) decide, and the device lacks those"
-)
+LARGE_MODULUS = 2.0**20  # as generators of random numbers have
+REASON = "the last digits of real(8) decide a threshold or a remainder, and the device lacks those"
 
 _ZERO = number(0, Type.DOUBLE)
 _CUTS = ("int", "ifloor", "iceil", "floor", "ceil")
@@ -32,17 +32,17 @@ _RATIONAL = (*_COPYING, *_CUTS, "nint", "add", "sub", "mul", "powi", "mod", "mod
 
 
 def watch_ties(instruments: Instruments) -> None:
-    ties, is_paired = _Ties(instruments), instruments.format.is_paired
+    ties = _Ties(instruments)
     for statement in outside_sweeps(instruments.region.body):
         found = ties.of(statement)
         checks: list[ir.Statement] = [_check(tie, statement) for tie in found if not varies(tie)]
         at_points = [tie for tie in found if varies(tie)]
-        if at_points and isinstance(statement, ir.Apply | ir.Reduce) and is_paired:
+        if at_points and isinstance(statement, ir.Apply | ir.Reduce):
             checks += ties.at_points(statement, at_points)
         instruments.before[id(statement)] += checks
         if isinstance(statement, ir.While) and statement.body:
             instruments.after[id(statement.body[-1])] += checks
-        if isinstance(statement, ir.Loop) and is_sweep(statement) and is_paired:
+        if isinstance(statement, ir.Loop) and is_sweep(statement) and instruments.format.is_paired:
             ties.through_sweep(statement)
 
 
@@ -99,7 +99,25 @@ class _Ties:
         found = [self.tie(n, _box(statement)) for n in nodes if self.is_round(n) and not self.alarm(n)]
         if isinstance(statement, ir.Apply):
             found += self.landings(statement)
-        return [tie for tie in found if tie != const(False)]
+        found = [tie for tie in found if self.instruments.format.is_paired or not varies(tie)]
+        return [tie for tie in (*found, *map(self.loses_units, nodes)) if tie != const(False)]
+
+    def loses_units(self, node: ir.Op) -> ir.Expr:
+        """Whether a remainder, as by `mod(a, m)` or `a - m*aint(a/m)`, is of more digits than are held."""
+        inner = node.args[0] if node.name in _CUTS else node
+        inner = inner.args[0] if isinstance(inner, ir.Op) and inner.name == "abs" else inner
+        divisions = ("div",) if node.name in _CUTS else ("mod", "modulo")
+        if not isinstance(inner, ir.Op) or inner.name not in divisions or node.name == "abs":
+            return const(False)
+        dividend, modulus = inner.args
+        if (
+            not isinstance(modulus, ir.Const)
+            or not LARGE_MODULUS <= modulus.value < 2**53
+            or modulus.value % 1
+        ):
+            return const(False)
+        bits = (self.instruments.format if varies(dividend) else PAIRS).bits
+        return op("gt", op("abs", op("real", dividend)), const(2.0**bits))
 
     def origins(self, expr: ir.Expr) -> set[str]:
         return reached(self.sources, names_in(expr))

@@ -35,6 +35,8 @@ THRESHOLDS = {
     "equal data": (raising("abs(x[$0, $1] * dt - x[$0, $1] * dt) < 1.0d-14"), 0.1, False),
     "a quotient": (raising("double($0) / 10.0d0 * 5.0d0 <= 1.5d0"), 0.1, True),
     "an exact quotient": (raising("double($0) / 10.0d0 <= 0.5d0"), 0.1, False),
+    "random numbers": (f"apply u {ALL} = mod(1664525.0d0 * u[$0, $1] + 1.0d0, 4294967296.0d0)", 0.1, True),
+    "short random numbers": (f"apply u {ALL} = mod(16807.0d0 * u[$0, $1], 2147483647.0d0)", 0.1, False),
     "a sweep": (in_sweep("double(j) * dt <= 0.3d0"), 0.1, True),
     "a sweep between levels": (in_sweep("double(j) * dt <= 0.35d0"), 0.1, False),
 }
@@ -65,6 +67,7 @@ def test_only_a_tie_that_rounding_decides_ends_the_loop(case):
         ("abs(u(9) - bell(9))/bell(9)", {"u"}),
         ("u(9)*exp(v(9))", {"u"}),
         ("u(9)/(u(9) + v(9))", {"u", "v"}),
+        ("atan2(u(9), v(9))", {"u", "v"}),
         ("log(probe)", {"u"}),
         ("u(9)*exp(-v(9)), u(9)/depth(9), u(9)/(depth(9) + v(9)), u(9)/(1 + u(9)), probe", set()),
     ],

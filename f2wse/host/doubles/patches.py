@@ -63,17 +63,17 @@ class Patches:
 
 
 def _extremes(field: ir.Field, bounds: tuple[Span, ...], sizes: Array) -> Iterator[_Extreme]:
-    """The least, the largest, and the largest beside a fill value."""
+    """The least, the largest, the largest beside a fill value, and a zero, whose logarithm may be taken."""
     if not sizes.any():
         return
     data = np.where(sizes <= magnitude_of(sizes), sizes, 0.0)
-    for flat in {np.where(sizes > 0, sizes, np.inf).argmin(), sizes.argmax(), data.argmax()}:
+    for flat in {np.where(sizes > 0, sizes, np.inf).argmin(), sizes.argmax(), data.argmax(), sizes.argmin()}:
         corner = {}
         for axis, (low, high), at in zip(
             field.axes, bounds, np.unravel_index(flat, sizes.shape), strict=True
         ):
             corner[axis] = max(low, min(low + int(at) - SIDE // 2, high - SIDE + 1))
-        yield -abs(math.log2(sizes.flat[flat])), corner
+        yield -abs(math.log2(sizes.flat[flat] or 1.0)), corner
 
 
 def patches_for(
