@@ -64,3 +64,17 @@ def test_a_tail_is_left_to_the_host_where_its_digits_are_printed(tmp_path):
     assert "are written at" in run.stderr and "program.f90:10" in run.stderr
     assert "E-060" in run.stdout
     assert "E-060" not in support.succeed([run.out / "app"], tmp_path, F2WSE_IGNORE_TAILS="1").stdout
+
+
+def test_a_factor_whose_low_word_is_lost_does_not_cost_digits(tmp_path):
+    program = """
+        real(8) :: u(6), s
+        read *, u, s
+        do n = 1, 2
+          u(2:) = (u(2:) + u(:5))*1d30*s*1d5
+        end do
+        print '(6es21.12)', u
+        end
+    """
+    run = support.matches_gfortran(support.write(tmp_path, program), tmp_path, stdin="1 3 2 7 5 4 1.1d-35")
+    assert run.stdout == run.expected and "[underflow]" in run.stderr

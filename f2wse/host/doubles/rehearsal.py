@@ -49,6 +49,10 @@ def twins(values: Array, format: Format) -> Array:
     if values.dtype == np.float64:
         sizes = np.clip(np.abs(values), TINY_REAL, np.inf if format.is_paired else LARGEST_REAL)
         held = np.where(np.isfinite(values) & (values != 0), np.copysign(sizes, values), values)
+        if format.is_paired:  # a low word that would be subnormal is lost
+            with np.errstate(all="ignore"):
+                high = held.astype(np.float32)
+                held = np.where(np.abs(held - high) < TINY_REAL, high, held)
     return np.stack([values, held])
 
 

@@ -24,6 +24,7 @@ class Kinds(NamedTuple):
         if self is MIXED:
             line = line.replace("0.75d0 *", "0.7 *").replace("series(step)", "real(series(step))")
             line = line.replace("real(series(step)) =", "series(step) =")
+            line = line.replace("[0.25d0, pack(r", "[0.25, pack(r")
         return line
 
 
