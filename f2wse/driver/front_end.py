@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from graphlib import TopologicalSorter
 from pathlib import Path
 
+from f2wse.analysis.convergence import is_iterated
 from f2wse.analysis.magnifiers import exponentials, magnified_by, printed_by, shown
 from f2wse.driver.result import HostFile, Offload, Offloaded
 from f2wse.folder.manifest import UNSET, Outlook
@@ -12,6 +13,7 @@ from f2wse.fortran.program import read_program
 from f2wse.fortran.source import SourceFile
 from f2wse.fortran.tree import Expr, Statement
 from f2wse.frontend.context import Context
+from f2wse.frontend.search.missed_loops import loops_of_jumps
 from f2wse.frontend.search.predictions import predict
 from f2wse.frontend.search.regions import find_regions
 from f2wse.frontend.to_stencil.lifted_region import Lifted
@@ -55,6 +57,15 @@ def offload(paths: Sequence[Path], options: Options, vet: Callable[[Region], Non
         {name: Outlook(own, predictions.sizes[name]) for name, own in predictions.followers.items()},
         magnified={lifted.region.name: _magnified(context, lifted) for lifted in found.regions},
         printed={lifted.region.name: _places(context, lifted, printed_by) for lifted in found.regions},
+        iterated=_iterated(context, found.regions),
+    )
+
+
+def _iterated(context: Context, regions: Iterable[Lifted]) -> tuple[str, ...]:
+    jumps = [loop for unit in context.program.units for loop in loops_of_jumps(unit.body)]
+    wide = (lifted for lifted in regions if has_doubles(lifted.region))
+    return tuple(
+        lifted.region.name for lifted in wide if is_iterated(context.graph, lifted.statements, jumps)
     )
 
 

@@ -51,7 +51,7 @@ def output_files(product: Product, inputs: Inputs, folder: Path, options: Option
             for name, data in runtime_files(folder, stamp, front.shared, ranks).items()
         },
         manifest.NAME: manifest.Manifest(
-            stamp, options.settings, sizes, front.outlooks, front.magnified, front.printed
+            stamp, options.settings, sizes, front.outlooks, front.magnified, front.printed, front.iterated
         ).encode(),
         "Makefile": os.fsencode(makefile.makefile(front.files, front.has_main, inputs, options)),
         makefile.FRAGMENT: os.fsencode(makefile.fragment(front.files, inputs)),

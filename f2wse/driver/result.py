@@ -38,3 +38,4 @@ class Offload:
     outlooks: Mapping[str, Outlook] = field(default_factory=dict)
     magnified: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # as in the manifest
     printed: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # likewise
+    iterated: tuple[str, ...] = ()  # likewise

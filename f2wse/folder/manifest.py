@@ -37,6 +37,7 @@ class Manifest:
     # For each region, the fields whose smallest values matter to the rest of the program, and where.
     magnified: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     printed: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # likewise, by writing them out
+    iterated: tuple[str, ...] = ()  # the regions that a loop on the host may repeat until they converge
 
     def encode(self) -> bytes:
         return as_json({"format": FORMAT, **asdict(self)})
@@ -59,7 +60,8 @@ def read_manifest(folder: Path) -> Manifest:
             for name, outlook in stored.get("outlooks", {}).items()
         }
         shown = stored.get("magnified", {}), stored.get("printed", {})
-        return Manifest(stored["stamp"], settings, stored["regions"], outlooks, *shown)
+        iterated = tuple(stored.get("iterated", ()))
+        return Manifest(stored["stamp"], settings, stored["regions"], outlooks, *shown, iterated)
     except OSError as error:
         reason = f"cannot read {path}: {error.strerror}; set F2WSE_DIR to the translation's folder"
         raise Unusable(Code.LAUNCHER_ERROR, reason) from None

@@ -5,7 +5,7 @@ untouched, and else from the first values and the journal of the call-outs.
 """
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 import numpy as np
@@ -15,6 +15,7 @@ from f2wse.diagnostics import InputError, describe_bug
 from f2wse.folder.errors import DeviceFault, DeviceLost, RunError
 from f2wse.host.aliases import aliases_of
 from f2wse.host.devices import Devices
+from f2wse.host.doubles.traits import Traits
 from f2wse.host.doubles.transport import Doubles
 from f2wse.host.guards import Guards, Warn
 from f2wse.host.journal import Entry, Journal, Replay, change_of
@@ -234,11 +235,23 @@ class Visit:
             own = {name: self.guards.same.get(name, name) for name in fetched}
             results = self.doubles.receive({own[name]: fetched[name] for name in fetched}, device, self._note)
             fetched = {name: results[own[name]] for name in fetched}
+            if number in self.doubles.traits.judges:
+                self._watch_progress(self.doubles.traits, number, fetched)
         self.at, self.fetched = number, fetched
         if number:
             self.journal.begin(number)
             self.journal.occasions.update([int(fetched[OCCASION])] if self.call_outs[number].repeats else [])
         return number
+
+    def _watch_progress(self, traits: Traits, number: int, values: Mapping[str, Array]) -> None:
+        """At a call-out, or at the start for the number 0. A region may be given several arrays in turn."""
+        places = {name: layout.address for name, layout in self.layouts.items()}
+        names = [
+            n for n in values if n in traits.formats and (values[n].ndim or (number and n in traits.norms))
+        ]
+        traits.progress.note({(number, n, places.get(n), values[n].shape): values[n] for n in names})
+        if traits.progress.has_stalled:
+            raise self.guards.refusal(Code.CLOSE_CALL, traits.format.out_of_reach)
 
     def _note(self, text: str) -> None:
         self.devices.note(self.region.source, text, Code.FEW_DIGITS)
@@ -267,6 +280,8 @@ class Visit:
         guards.check_overlap({name: self.layouts[name] for name in values})
         if traits := self.devices.traits(self.source, self.inputs, guards.same):
             values = {name: value for name, value in values.items() if name not in guards.same}
+            if self.region.name in self.devices.manifest.iterated or traits.progress.has_stalled:
+                self._watch_progress(traits, 0, values)
             doubles = self.doubles = Doubles(traits, guards, values)
             values = {name: doubles.encode(name, value) for name, value in values.items()}
         device = self.devices.load(*self.program(), guards.integers)

@@ -44,6 +44,14 @@ def operations(roots: Iterable[ir.Expr]) -> Iterator[ir.Op]:
     return (node for node in nodes if isinstance(node, ir.Op) and node.args[0].type is Type.DOUBLE)
 
 
+def operand_names(expr: ir.Expr) -> set[str]:
+    """The names in it, without those that are only subscripts."""
+    match expr:
+        case ir.Var(name) | ir.Read(name) | ir.Element(name):
+            return {name}
+    return {name for arg in expr.args for name in operand_names(arg)} if isinstance(expr, ir.Op) else set()
+
+
 def doubles_of(region: ir.Region) -> set[str]:
     """The declared names of type f64."""
     items: list[ir.Scalar | ir.Table | ir.Field] = [*region.scalars, *region.tables, *region.fields]

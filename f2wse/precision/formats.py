@@ -28,6 +28,11 @@ class Format:
         return f"its tolerance is finer than the device can reach in {self.name}"
 
     @property
+    def noise(self) -> float:
+        """A relative change that is smaller may be due to rounding alone."""
+        return 2.0 ** -(self.bits * 3 // 4 if self.is_paired else 14)
+
+    @property
     def tolerance(self) -> float:
         """The most that underflow may add to a result's error, relative to its largest magnitude."""
         return 2.0 ** -(self.bits * 4 // 5)

@@ -4,7 +4,7 @@ A convergence test compares a *measure*, which comes from a reduction, with a li
 rounding noise, it rises and falls without getting any lower. The device counts such turns.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from f2wse.ir import nodes as ir
@@ -12,7 +12,7 @@ from f2wse.ir.nodes import Type
 from f2wse.ir.operators import LARGEST_REAL, const, number, op
 from f2wse.ir.walk import blocks, expressions, names_in, statements, subexpressions, writes
 from f2wse.passes.cells import varies
-from f2wse.precision.flow import TESTS, is_sweep, operations, outside_sweeps, reached
+from f2wse.precision.flow import TESTS, is_sweep, operand_names, outside_sweeps, reached
 from f2wse.precision.formats import PAIRS
 from f2wse.precision.instruments import Instruments, every, some
 
@@ -50,9 +50,19 @@ def _own(block: ir.Block) -> Iterator[ir.Statement]:
             yield from _own(inner)
 
 
+def _operations(roots: Iterable[ir.Expr]) -> Iterator[ir.Op]:
+    """Those that take reals of either kind."""
+    nodes = (node for root in roots for node in subexpressions(root))
+    return (node for node in nodes if isinstance(node, ir.Op) and node.args[0].type.is_real)
+
+
+def _narrow(expr: ir.Expr) -> ir.Expr:
+    return expr if expr.type is Type.REAL else op("real", expr)
+
+
 def _is_a_size(expr: ir.Expr) -> bool:
     """Whether this may be the magnitude of a change or of a residual."""
-    return any(node.name in ("abs", "sqrt", "hypot") or _is_square(node) for node in operations([expr]))
+    return any(node.name in ("abs", "sqrt", "hypot") or _is_square(node) for node in _operations([expr]))
 
 
 def _is_square(node: ir.Op) -> bool:
@@ -108,9 +118,17 @@ class _Watch:
             elif is_sweep(statement):
                 self.through_sweep(statement)
 
+    def comparisons(self, roots: Iterable[ir.Expr]) -> Iterator[ir.Op]:
+        """Those of real(8), and those of a real(4) that is made of a changing field of real(8)."""
+        fields = {field.name for field in self.flow.region.fields if field.type is Type.DOUBLE}
+        for node in dict.fromkeys(node for node in _operations(roots) if node.name in TESTS):
+            origins = reached(self.flow.sources, names_in(node))
+            if node.args[0].type is Type.DOUBLE or origins & fields & self.flow.written:
+                yield node
+
     def scalar_tests(self, statement: ir.Statement) -> Iterator[_Test]:
-        for node in dict.fromkeys(operations(expressions(statement))):
-            if node.name not in TESTS or names_in(node) & self.flow.accumulated:
+        for node in self.comparisons(expressions(statement)):
+            if operand_names(node) & self.flow.accumulated:
                 continue
             a, b = node.args
             if self.folded_into(a) and self.folded_into(b):
@@ -124,8 +142,8 @@ class _Watch:
 
     def point_tests(self, statement: ir.Apply | ir.Reduce) -> Iterator[_Test]:
         """In a loop without a count, any test that can end it may be one of convergence."""
-        for node in dict.fromkeys(operations([statement.value])):
-            if node.name not in TESTS or not varies(node):
+        for node in self.comparisons([statement.value]):
+            if not varies(node):
                 continue
             a, b = node.args
             sizes = [x for x in (a, b) if any(map(_is_a_size, [x, *self.definitions(names_in(x))]))]
@@ -145,9 +163,9 @@ class _Watch:
         at, sides = statement.source, [(self.instruments.scalar("largest"), side) for side in test]
         first = tuple(ir.Assign(largest, const(0.0), at) for largest, _ in sides)
         beside = tuple(
-            ir.Reduce(largest.name, "max", statement.box, op("real", side), at)
+            ir.Reduce(largest.name, "max", statement.box, _narrow(side), at)
             if varies(side)
-            else ir.Assign(largest, op("real", side), at)
+            else ir.Assign(largest, _narrow(side), at)
             for largest, side in sides
         )
         whole = _Test(*(op("double", largest) for largest, _ in sides))
@@ -174,22 +192,22 @@ class _Watch:
 
     def is_linear(self, measure: ir.Expr) -> bool:
         values = [measure, *self.definitions(names_in(measure) & self.temporaries)]
-        return not any(map(_is_square, operations(values)))
+        return not any(map(_is_square, _operations(values)))
 
     def is_squared(self, measure: ir.Expr) -> bool:
         """Errs towards True, which takes a measure for noise only much later."""
         scalars = [measure, *self.definitions(reached(self.flow.assigned_from, names_in(measure)))]
         values = [reduction.value for reduction in self.folded_into(measure)]
         values += self.definitions({name for value in values for name in names_in(value)} & self.temporaries)
-        has_root = any(node.name == "sqrt" for node in operations(scalars))
-        return any(map(_is_square, operations([*values, *scalars]))) and not has_root
+        has_root = any(node.name == "sqrt" for node in _operations(scalars))
+        return any(map(_is_square, _operations([*values, *scalars]))) and not has_root
 
     @property
     def is_open_ended(self) -> bool:
         """Whether nothing but convergence can end the loop."""
         nodes = (node for s in self.leaving for node in subexpressions(s.condition))
         tests = [node for node in nodes if isinstance(node, ir.Op) and node.name in TESTS]
-        others = (t for t in tests if not self.folded_into(t) or names_in(t) & self.flow.accumulated)
+        others = (t for t in tests if not self.folded_into(t) or operand_names(t) & self.flow.accumulated)
         return isinstance(self.loop, ir.While) and not any(others)
 
     def watching(self, test: _Test, at: ir.Source, is_squared: bool = False) -> ir.Block:
@@ -197,7 +215,7 @@ class _Watch:
         new, bits = self.instruments.scalar, self.format.bits
         size, last, lowest, highest, peak = map(new, ("measure", "last", "lowest", "highest", "peak"))
         credit, left = new("credit", Type.INT), new("patience", Type.INT)
-        limit = op("real", test.limit)
+        limit = _narrow(test.limit)
 
         def store(target: ir.Var, value: ir.Expr) -> ir.Assign:
             return ir.Assign(target, value, at)
@@ -210,7 +228,7 @@ class _Watch:
             store(credit, const(2 * PATIENCE)),
             store(left, const(PATIENCE)),
         ]
-        deep = 2.0 ** -(bits * 3 // 4 if self.format.is_paired else 14)
+        deep = self.format.noise
         is_noise = some(
             at_most(size, deep, op("max", peak, const(1.0))),
             every(op("le", limit, const(SMALL_LIMIT)), at_most(size, NEAR, limit)),
@@ -237,7 +255,7 @@ class _Watch:
         no_progress = ir.If(op("lt", size, last), (), turn, at)
         rising = ir.If(op("gt", size, highest), (store(highest, size),), (no_progress,), at)
         return (
-            store(size, op("real", test.measure)),
+            store(size, _narrow(test.measure)),
             store(peak, op("max", peak, size)),
             store(credit, op("add", op("min", credit, const(2**30)), const(1))),
             ir.If(op("lt", size, lowest), progress, (rising,), at),

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from f2wse.host.doubles.outlook import Outlook
+from f2wse.host.doubles.progress import Progress, judging_call_outs
 from f2wse.ir import nodes as ir
 from f2wse.ir.library import library_calls
 from f2wse.precision.copies import circles
@@ -30,6 +31,7 @@ class Traits:
         paired = doubles_of(on_device)
         self.formats = {name: PAIRS if name in paired else SINGLES for name in doubles_of(source)}
         self.circles = circles(self.flow)
+        self.progress = Progress(format)  # from visit to visit
         self.clear: dict[
             object, Outlook
         ] = {}  # the outlooks that found nothing, by the magnitudes of the state
@@ -62,6 +64,16 @@ class Traits:
         single = [s for s in own if isinstance(s, ir.Reduce) and is_probe(s)]
         others = {s.scalar for s in self.flow.reductions if s not in single}
         return self.flow.assigned_after({s.scalar for s in single}) - self.flow.assigned_after(others)
+
+    @cached_property
+    def norms(self) -> set[str]:
+        """The scalars that each step makes anew of whole fields."""
+        folded = {s.scalar for s in self.flow.reductions if not is_probe(s)}
+        return self.flow.assigned_after(folded) - self.flow.accumulated
+
+    @cached_property
+    def judges(self) -> set[int]:
+        return judging_call_outs(self.flow)
 
     @cached_property
     def converges(self) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 
 from f2wse.codes import Code
 from f2wse.host.doubles.codebook import Codebook, NoRoom
+from f2wse.host.doubles.epochs import distant_start
 from f2wse.host.doubles.patches import least_of, sizes_of
 from f2wse.host.doubles.ranges import RangeWatch
 from f2wse.host.doubles.traits import Traits
@@ -71,6 +72,9 @@ class Doubles:
             self.check_factors(first)
         else:
             self.open_books(first)
+        if not traits.format.is_paired and (found := distant_start(traits, first)):
+            reason = f"single precision cannot count from {found[0]:.6g} in steps of {found[1]:.6g}"
+            raise Refusal(Code.CLOSE_CALL, f"{reason}; assign that value to a variable first", found[2])
 
     def cleaned(self, name: str, value: Array) -> Array:
         if name not in self.garbage:
