@@ -112,6 +112,12 @@ class Flow:
         return names | {name for name in self.assigned_from if reached(self.assigned_from, [name]) & names}
 
     @cached_property
+    def counts(self) -> set[str]:
+        """The integer scalars that change, other than along the grid."""
+        whole = {scalar.name for scalar in self.region.scalars if scalar.type is Type.INT} & self.changing
+        return whole - {s.counter for s in self.statements if isinstance(s, ir.Loop) and is_sweep(s)}
+
+    @cached_property
     def accurate(self) -> set[str]:
         """The declared names of type f64 into which no rounding of f32 goes."""
         rounded = set()

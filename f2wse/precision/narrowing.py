@@ -17,7 +17,10 @@ from f2wse.ir.nodes import Type
 from f2wse.ir.operators import LARGEST_REAL, TINY_REAL, const, fits, op
 from f2wse.ir.walk import expressions, map_blocks, map_expressions, names_in, operands, statements, writes
 from f2wse.passes.cells import Names, varies
-from f2wse.precision.flow import Flow, doubles_of, is_sweep, outside_sweeps
+from f2wse.precision.flow import TESTS, Flow, doubles_of, is_sweep, operations, outside_sweeps
+
+_DECISIONS = (*TESTS, "int", "ifloor", "iceil", "floor", "ceil", "nint", "mod", "modulo")
+_ARITHMETIC = ("add", "sub", "mul", "div")
 
 _Typed = TypeVar("_Typed", ir.Scalar, ir.Table, ir.Field, ir.Temp, ir.Var, ir.Element, ir.Read, ir.Op)
 
@@ -50,11 +53,24 @@ def _clocks(flow: Flow) -> set[str]:
     return flow.assigned_after(own & small) & small
 
 
+def timing_counts(flow: Flow) -> set[str]:
+    """The integers that serve as clocks, since a time such as `n*dt` is tested or truncated."""
+    others = _clocks(flow) | flow.assigned_after({reduction.scalar for reduction in flow.reductions})
+    roots = (root for s in flow.statements if not isinstance(s, ir.Check) for root in expressions(s))
+    found: set[str] = set()
+    for node in operations(roots):
+        if node.name in _DECISIONS and not varies(node) and not names_in(node) & others:
+            sums = (part for part in operations(node.args) if part.name in _ARITHMETIC)
+            found.update(name for part in sums for name in names_in(part) & flow.counts)
+    return found
+
+
 class _Narrowing:
     def __init__(self, region: ir.Region) -> None:
         self.source, self.names, flow = region, Names(region), Flow(region)
         self.clocks = set() if library_calls(region) else _clocks(flow)
         self.wide = set(self.clocks)  # with the inputs that meet them
+        self.clocks |= set() if library_calls(region) else timing_counts(flow)
         inputs = doubles_of(region) - flow.written - {field.name for field in region.fields}
         for statement in flow.statements if self.clocks else ():
             is_wide = isinstance(statement, ir.Assign) and bool(writes([statement]) & self.clocks)
@@ -134,7 +150,7 @@ class _Narrowing:
 
     def in_f32(self, expr: ir.Expr, is_whole: bool = True) -> ir.Expr:
         """Without `is_whole`, this node is narrow whatever stands below it."""
-        if is_whole and self.wide and not varies(expr):
+        if is_whole and self.clocks and not varies(expr):
             own = (
                 expr.name if isinstance(expr, ir.Var) else expr.table if isinstance(expr, ir.Element) else ""
             )

@@ -119,3 +119,20 @@ def test_the_device_watches_a_measure_of_any_kind_in_any_place(case):
         device.put(name, value)
     with pytest.raises(module.Fault, match="tolerance"):
         device.run()
+
+
+@pytest.mark.parametrize(("limit", "steps"), [("0.9d0", None), ("0.900000001d0", 9), ("0.899999999d0", 8)])
+def test_a_time_that_is_made_of_a_count_is_tested_with_all_its_digits(limit, steps):
+    region = parse_region(f"""stencil_ir 1 region r rank 1 {{
+        scalar in dt: f64  scalar local n: i32  field inout u: f64[1:4]
+        loop time: n = 1, 12 {{
+            if double(n) * dt <= {limit} {{ apply u over [1:4] = u[$0] + 1.0d0 }} }} }}""")
+    module = load_reference(lowered(region, "single"))
+    device = module.Reference()
+    device.put("dt", np.array(0.1))
+    device.put("u", np.zeros(4))
+    if steps is None:
+        with pytest.raises(module.Fault, match="threshold"):
+            device.run()
+    else:
+        assert (device.run(), device.get("u")[0]) == (0, steps)

@@ -10,7 +10,6 @@ from f2wse.ir import nodes as ir
 from f2wse.ir.nodes import Type
 from f2wse.ir.walk import expressions, names_in, rewrite, subexpressions, writes
 from f2wse.passes.cells import varies
-from f2wse.precision.flow import is_sweep
 
 MOST_STEPS = 2.0**16  # from zero to the start. A step then has 8 of the 24 bits
 
@@ -19,12 +18,10 @@ def distant_start(traits: Traits, inputs: Mapping[str, Array]) -> tuple[float, f
     """The start, the step and the place of such a time."""
     flow = traits.flow
     paired = {name for name, format in traits.formats.items() if format.is_paired}
-    counts = {s.name for s in traits.region.scalars if s.type is Type.INT} & flow.changing
-    counts -= {s.counter for s in flow.statements if isinstance(s, ir.Loop) and is_sweep(s)}
 
     def value_of(expr: ir.Expr, count: int) -> float | None:
         def known(node: ir.Expr) -> ir.Expr:
-            if isinstance(node, ir.Var) and node.name in counts:
+            if isinstance(node, ir.Var) and node.name in flow.counts:
                 return ir.Const(count, Type.INT)
             if isinstance(node, ir.Var) and node.name in inputs and node.name not in flow.changing:
                 return ir.Const(inputs[node.name].item(), node.type)
@@ -44,7 +41,7 @@ def distant_start(traits: Traits, inputs: Mapping[str, Array]) -> tuple[float, f
         nodes = (node for root in expressions(statement) for node in subexpressions(root))
         is_paired = isinstance(statement, ir.Assign) and writes([statement]) & paired
         for node in () if is_paired else nodes:
-            if node.type is Type.DOUBLE and not varies(node) and names_in(node) & counts:
+            if node.type is Type.DOUBLE and not varies(node) and names_in(node) & flow.counts - traits.timing:
                 values = times(node)
                 with np.errstate(all="ignore"):
                     steps = np.diff(values[values != 0])  # a table may have room to spare

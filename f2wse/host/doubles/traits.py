@@ -10,6 +10,7 @@ from f2wse.ir.library import library_calls
 from f2wse.precision.copies import circles
 from f2wse.precision.flow import Flow, doubles_of, is_probe, is_sweep, outside_sweeps, reached
 from f2wse.precision.formats import PAIRS, SINGLES, Format
+from f2wse.precision.narrowing import timing_counts
 from f2wse.precision.stalls import has_convergence_test
 
 
@@ -64,6 +65,10 @@ class Traits:
         single = [s for s in own if isinstance(s, ir.Reduce) and is_probe(s)]
         others = {s.scalar for s in self.flow.reductions if s not in single}
         return self.flow.assigned_after({s.scalar for s in single}) - self.flow.assigned_after(others)
+
+    @cached_property
+    def timing(self) -> set[str]:
+        return timing_counts(self.flow)
 
     @cached_property
     def norms(self) -> set[str]:
