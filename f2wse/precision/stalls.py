@@ -215,6 +215,7 @@ class _Watch:
         new, bits = self.instruments.scalar, self.format.bits
         size, last, lowest, highest, peak = map(new, ("measure", "last", "lowest", "highest", "peak"))
         credit, left = new("credit", Type.INT), new("patience", Type.INT)
+        is_stuck = new("stuck", Type.BOOL)
         limit = _narrow(test.limit)
 
         def store(target: ir.Var, value: ir.Expr) -> ir.Assign:
@@ -227,7 +228,10 @@ class _Watch:
             store(lowest, const(LARGEST_REAL)),
             store(credit, const(2 * PATIENCE)),
             store(left, const(PATIENCE)),
+            store(is_stuck, const(False)),
         ]
+        # A cap on the iterations may end the loop before the patience does.
+        self.instruments.after[id(self.loop)] += [ir.Check(op("not", is_stuck), self.reason, at)]
         deep = self.format.noise
         is_noise = some(
             at_most(size, deep, op("max", peak, const(1.0))),
@@ -237,11 +241,13 @@ class _Watch:
         has_stalled = every(op("not", op("le", size, limit)), is_noise)
         turn = (
             store(left, op("sub", left, const(1))),
+            store(is_stuck, every(op("gt", size, limit), at_most(size, deep, peak))),
             ir.Check(op("not", every(op("lt", left, const(0)), has_stalled)), self.reason, at),
         )
         progress: ir.Block = (
             store(lowest, size),
             store(highest, size),
+            store(is_stuck, const(False)),
             store(left, op("div", credit, const(2))),
         )
         if self.format.is_paired:  # luck may take the noise under the limit, but not when real(8) gets there

@@ -140,6 +140,11 @@ def test_a_tolerance_out_of_reach_ends_the_loop(test):
     assert run(f"{RELAX} {test}", steps=3000)[1:] == (None, ["close-call"])
 
 
+def test_so_it_does_if_a_cap_comes_soon_after_the_noise():
+    test = f"set norm = 0.0d0 reduce norm over [2:39] by max = {RESIDUAL} if norm < 1.0d-9 {{ exit time }}"
+    assert run(f"{RELAX} {test}", steps=34)[1:] == (None, ["close-call"])
+
+
 @pytest.mark.parametrize("fill", [-999.9, 9.9692099683868690e36, 1e300, HUGE])
 def test_a_fill_value_comes_back_from_other_elements(fill):
     body = "apply w over [2:40] = select(u[$0-1] == s, u[$0-1], u[$0-1] * u[$0-1])"
