@@ -24,7 +24,7 @@ def seconds(command: Callable[[str], Sequence[object]], runs: int) -> float:
     for _ in range(runs):
         with tempfile.TemporaryDirectory() as folder:
             before = os.times()
-            support.succeed(command(folder), Path(folder))
+            support.succeed(command(folder), Path(folder), **support.FRESH)
             after = os.times()
             times.append(sum(after[2:4]) - sum(before[2:4]))  # the children's user and system time
     return statistics.median(times)

@@ -5,7 +5,6 @@ import pickle
 import subprocess
 from dataclasses import replace
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 from backend.driver import play
@@ -93,9 +92,10 @@ def emulate(region, folder, target, script, seed=0, by_cost=False):
         ["cslc", "layout.csl", *options.split(), "--channels=1", "-o", "out"],
         ["cs_python", str(Path(__file__).with_name("driver.py"))],
     )
-    with mock.patch("sys.executable", forking_python()), emulated_tools() as environment:
+    with emulated_tools() as environment:
         environment |= {"F2WSE_EMULATOR_STATS": str(folder / "stats.json"), "F2WSE_EMULATOR_SEED": str(seed)}
-        for command in commands:
+        for tool, *arguments in commands:
+            command = [forking_python(), "-m", f"f2wse.emulator.{tool}", *arguments]
             done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
             assert done.returncode == 0, done.stderr
     return pickle.loads((folder / "seen.pickle").read_bytes())
